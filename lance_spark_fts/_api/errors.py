@@ -1,0 +1,23 @@
+"""Refusals, as Spark's users expect to catch them."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from pyspark.errors import IllegalArgumentException
+
+from lance_spark_fts._model.errors import Refusal
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def public(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    @wraps(function)
+    def refusing(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        try:
+            return function(*arguments, **keywords)
+        except Refusal as refusal:
+            raise IllegalArgumentException(str(refusal)) from None
+
+    return refusing

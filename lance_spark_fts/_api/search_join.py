@@ -1,0 +1,140 @@
+"""`search_join` as a DataFrame."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from lance_spark_fts._delivery.joining import Join, hits_schema, join_texts, no_hits, plan_join
+from lance_spark_fts._delivery.types import spark_schema
+from lance_spark_fts._delivery.workers import Batches, worker_function
+from lance_spark_fts._execution.snapshots import open_snapshot
+from lance_spark_fts._frontends.frontend import Frontend
+from lance_spark_fts._model.columns import find_name, quote, text_column
+from lance_spark_fts._model.errors import Refusal, suggest
+from lance_spark_fts._model.predicates import Predicate
+from lance_spark_fts._model.scan_pb2 import POSITION, Output, Partition, Table
+from lance_spark_fts._model.settings import Settings
+from lance_spark_fts._planning.filters import push_filter
+from lance_spark_fts._planning.outputs import column_output
+from lance_spark_fts._planning.partitions import split
+
+_QUERY, _PART, _POSITION = "__lance_query", "__lance_part", "__lance_position"
+
+
+@dataclass(frozen=True)
+class JoinRequest:
+    table: Table
+    kind: str
+    columns: Sequence[str]
+    options: dict[str, str]
+    limit: int | None
+    select: Sequence[str] | None
+    filter: str | None
+    conditions: Sequence[Predicate]
+    left: bool
+
+
+@dataclass(frozen=True)
+class _Plan:
+    join: Join
+    # What tasks return for each hit, and what the user gets of it.
+    schema: pa.Schema
+    selected: list[str]
+    # More than one if no worker can hold the whole index.
+    partitions: list[Partition]
+    filters_in_spark: bool
+
+    @property
+    def ranks_in_spark(self) -> bool:
+        return self.filters_in_spark or len(self.partitions) > 1
+
+
+def search_join(
+    frontend: Frontend, request: JoinRequest, queries: DataFrame, text: str, tasks: int | None
+) -> DataFrame:
+    text_name = find_name(text, queries.columns)
+    if text_name is None:
+        raise Refusal(f"The queries have no column {text}. {suggest(text, queries.columns)}")
+    if queries.schema[text_name].dataType.typeName() not in ("string", "void"):
+        raise Refusal(f"Column {text_name} of the queries is not a string. Cast it to one.")
+    settings = frontend.settings()
+    plan = frontend.call(_plan, request, settings)
+    place, names = queries.columns.index(text_name), _query_names(queries.columns, plan.schema.names)
+    tasks, queries = tasks or settings.cores, queries.toDF(*names)
+
+    if plan.ranks_in_spark:
+        queries = _for_each_partition(queries, len(plan.partitions), tasks)
+    else:
+        queries = queries.repartition(tasks)
+    schema = StructType([*queries.schema.fields, *spark_schema(plan.schema).fields])
+    hits = queries.mapInArrow(worker_function("lance_search_join", _join_batches, plan, place, request.left), schema)
+    if plan.ranks_in_spark:
+        hits = _rank(hits, request.filter if plan.filters_in_spark else None, request.limit)
+    return hits.select(*map(quote, [*names, *plan.selected, "_score", "_rank"]))
+
+
+def _plan(request: JoinRequest, settings: Settings) -> _Plan:
+    join = plan_join(request.table, request.kind, request.columns, request.options, request.limit, request.select)
+    snapshot, selected = open_snapshot(join.table), [output.name for output in join.outputs]
+    indexes = [snapshot.index_on(text_column(path, snapshot.schema)) for path in join.paths]
+    shares = -(-sum(index.size_bytes for index in indexes) // max(1, settings.worker_max_index_bytes))
+    partitions, pushed = split(snapshot, indexes[0], shares), push_filter(snapshot, request.conditions)
+    join = replace(join, filter=pushed.sql, keep_missed=request.left)
+    if pushed.remaining:
+        mentioned = [name for name in snapshot.schema.names if name.lower() in str(request.filter).lower()]
+        join = replace(
+            join,
+            limit=0 if join.limit == 0 else None,
+            outputs=[column_output(name) for name in dict.fromkeys(selected + mentioned)],
+        )
+    if pushed.remaining or len(partitions) > 1:
+        join = replace(join, keep_missed=False, outputs=[*join.outputs, Output(name=_POSITION, computed=POSITION)])
+    return _Plan(join, hits_schema(join), selected, partitions, bool(pushed.remaining))
+
+
+def _query_names(names: list[str], hit_names: list[str]) -> list[str]:
+    """A column of the queries that has the name of one of the hits' gets `query_` before it."""
+    taken = {name.lower() for name in hit_names}
+    renamed = [f"query_{name}" if name.lower() in taken else name for name in names]
+    every = [name.lower() for name in (*renamed, *hit_names)]
+    if clash := next((name for name in renamed if every.count(name.lower()) > 1), None):
+        raise Refusal(f"The result would have two columns named {clash}. Rename that column of the queries.")
+    return renamed
+
+
+def _for_each_partition(queries: DataFrame, partitions: int, tasks: int) -> DataFrame:
+    """Each task gets some of the queries for one part of the table, so it loads that part of the index alone."""
+    numbered = queries.withColumn(_QUERY, F.monotonically_increasing_id())
+    spread = numbered.withColumn(_PART, F.explode(F.sequence(F.lit(0), F.lit(partitions - 1))))
+    copies = -(-tasks // partitions)
+    return spread.repartition(partitions * copies, F.col(_PART), F.col(_QUERY) % copies).sortWithinPartitions(_PART)
+
+
+def _join_batches(batches: Iterable[pa.RecordBatch], plan: _Plan, text: int, left: bool) -> Batches:
+    for batch in batches:
+        parts = batch[_PART].to_numpy() if plan.ranks_in_spark else None
+        for part in [0] if parts is None else sorted(set(parts)):
+            queries = batch if parts is None else batch.filter(pa.array(parts == part))
+            for places, hits in join_texts(plan.join, queries.column(text).to_pylist(), plan.partitions[part]):
+                yield _side_by_side(queries.take(places), hits)
+            if left and plan.ranks_in_spark and part == 0:
+                # Only Spark will know whether the query has a hit, so each gets a row of NULLs to fall back on.
+                yield _side_by_side(queries, no_hits(plan.schema, queries.num_rows))
+
+
+def _side_by_side(left: pa.RecordBatch, right: pa.RecordBatch) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([*left.columns, *right.columns], schema=pa.schema([*left.schema, *right.schema]))
+
+
+def _rank(hits: DataFrame, condition: str | None, limit: int | None) -> DataFrame:
+    missed = F.col(_POSITION).isNull()
+    if condition is not None:
+        hits = hits.filter(missed | F.expr(condition))
+    rank = F.row_number().over(Window.partitionBy(_QUERY).orderBy(F.desc("_score"), _POSITION))
+    ranked = hits.withColumn("_rank", rank)
+    kept = F.when(missed, F.col("_rank") == 1).otherwise(F.lit(True) if limit is None else F.col("_rank") <= limit)
+    return ranked.filter(kept).withColumn("_rank", F.when(~missed, F.col("_rank")))

@@ -1,0 +1,119 @@
+"""`enable`: registers the functions and the data source, and picks the session's front end."""
+
+import logging
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import udf
+
+from lance_spark_fts._api.errors import public
+from lance_spark_fts._api.statements import run_statement
+from lance_spark_fts._delivery import versions
+from lance_spark_fts._frontends.calls import FUNCTIONS
+from lance_spark_fts._frontends.frontend import Frontend
+from lance_spark_fts._model.errors import Refusal
+from lance_spark_fts._model.settings import PREFIX, Settings
+
+_lock = threading.RLock()
+_USES_REGISTERED = re.compile(r"lance_fts|lance_search", re.I)
+_CALLS_TABLE_FUNCTION = re.compile(r"(?:FROM|JOIN|LATERAL|,)\s*lance_search\s*\(", re.I)
+
+
+@public
+def enable(spark: SparkSession) -> None:
+    """Lets this session search Lance tables. It is safe to repeat, and works on a session that is already in use.
+
+    Call it again after changing a `spark.lance_fts.storage.*` setting, so that `format("lance_fts")` sees the change.
+    """
+    _register_sources(frontend_of(spark))
+
+
+def frontend_of(spark: SparkSession) -> Frontend:
+    with _lock:
+        if "_lance_fts" not in vars(spark):
+            frontend = _install(spark)
+            vars(spark).update(_lance_fts=frontend, sql=_wrapped_sql(frontend))
+            _register_sources(frontend)
+    return vars(spark)["_lance_fts"]  # type: ignore[no-any-return]
+
+
+def _install(spark: SparkSession) -> Frontend:
+    if versions.has_jvm(spark):
+        _prepare_context(spark)
+    for name, signature in FUNCTIONS.items():
+        spark.udf.register(name, udf(_unplanned(name), signature.returns, **versions.plain_udf_options()))
+    if versions.has_jvm(spark):
+        from lance_spark_fts._frontends.catalyst.frontend import CatalystFrontend, HookFailure
+
+        try:
+            return CatalystFrontend(spark)
+        except HookFailure as failure:
+            message = "The planning hook does not work on this Spark (%s). Searches work in spark.sql and search()."
+            logging.getLogger("lance_spark_fts").warning(message, failure)
+    from lance_spark_fts._frontends.text.frontend import TextFrontend
+
+    return TextFrontend(spark)
+
+
+def _prepare_context(spark: SparkSession) -> None:
+    context = spark.sparkContext
+    if re.fullmatch(r"local(\[.*\])?", str(context.master)) and "PYSPARK_PYTHON" not in os.environ:
+        # Local workers would use whichever python3 is on the PATH, which may not have this package.
+        context.pythonExec = sys.executable
+    # Spark copies settings into event logs and the UI, and its own pattern misses keys such as `account_key`.
+    conf, key = context._jsc.sc().conf(), "spark.redaction.regex"
+    pattern, ours = conf.get(key, "(?i)secret|password|token|access[.]?key"), re.escape(f"{PREFIX}storage.")
+    if ours not in pattern:
+        conf.set(key, f"{pattern}|{ours}")
+    key = "spark.sql.redaction.options.regex"
+    if ours not in (pattern := str(spark.conf.get(key))):
+        spark.conf.set(key, f"{pattern}|{ours}")
+
+
+def _unplanned(name: str) -> Callable[..., None]:
+    """The body of a function that planning should have replaced. It travels by value, so it needs no package."""
+
+    def refuse(*_: object) -> None:
+        raise RuntimeError(
+            f"{name} was not planned as a search. On Spark Connect, DataFrame methods such as filter() and %sql cells "
+            f"cannot search: use spark.sql('SELECT ... WHERE {name}(...)') or fts.table(spark, uri).search(...)."
+        )
+
+    return refuse
+
+
+def _register_sources(frontend: Frontend) -> None:
+    """They run in processes of their own, so they carry the settings, and are registered again when those change."""
+    spark, settings = frontend.spark, frontend.settings()
+    carried = Settings(settings.cores, storage_options=settings.storage_options)
+    registered = vars(spark).get("_lance_fts_settings")
+    if registered is not None and registered.storage_options == carried.storage_options:
+        return
+    if versions.has_python_data_sources():
+        from lance_spark_fts._delivery.data_source import data_source_with
+
+        spark.dataSource.register(data_source_with(carried))
+    if versions.has_polymorphic_table_functions():
+        from lance_spark_fts._delivery.table_function import table_function_with
+
+        spark.udtf.register("lance_search", table_function_with(carried))
+    vars(spark)["_lance_fts_settings"] = carried
+
+
+def _wrapped_sql(frontend: Frontend) -> Callable[..., DataFrame]:
+    @public
+    def sql(sqlQuery: str, args: Any = None, **kwargs: Any) -> DataFrame:
+        if _USES_REGISTERED.search(sqlQuery):
+            _register_sources(frontend)
+            if _CALLS_TABLE_FUNCTION.search(sqlQuery) and not versions.has_polymorphic_table_functions():
+                raise Refusal("lance_search needs Spark 4.0 or later. Use the table's search or search_join method.")
+        result = run_statement(frontend, sqlQuery, args, kwargs)
+        return frontend.sql(sqlQuery, args, **kwargs) if result is None else result
+
+    sql.__doc__ = type(frontend.spark).sql.__doc__
+    return sql

@@ -1,0 +1,243 @@
+"""The table object, and the two functions that lead to it."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from pyspark.sql import DataFrame, SparkSession
+
+from lance_spark_fts._api.errors import public
+from lance_spark_fts._api.search_join import JoinRequest, search_join
+from lance_spark_fts._api.session import frontend_of
+from lance_spark_fts._api.writing import write_frame
+from lance_spark_fts._delivery.literals import local_frame, sql_string
+from lance_spark_fts._frontends.frontend import Frontend
+from lance_spark_fts._maintenance import indexing, reports
+from lance_spark_fts._maintenance.optimizing import optimize
+from lance_spark_fts._model.columns import parse_path, quote
+from lance_spark_fts._model.errors import Refusal
+from lance_spark_fts._model.options import count_argument, format_options, one_of, parse_options, read_options
+from lance_spark_fts._model.predicates import Predicate
+from lance_spark_fts._model.scan_pb2 import Nearest, Table
+from lance_spark_fts._model.searches import read_search, search_function
+from lance_spark_fts._model.tables import locate
+from lance_spark_fts._planning.hybrid import plan_hybrid
+from lance_spark_fts._planning.outputs import POSITION_OUTPUT
+
+Kind = Literal["match", "phrase", "query"]
+
+
+@public
+def table(
+    spark: SparkSession,
+    uri: str | os.PathLike[str],
+    version: int | None = None,
+    storage_options: Mapping[str, str] | None = None,
+) -> "LanceTable":
+    """Opens the Lance table at `uri`, and enables the session. Without a version, each query reads the newest."""
+    opened = LanceTable(frontend_of(spark), locate(uri, version, storage_options))
+    opened._frontend.call(reports.require_table, opened._reachable())
+    return opened
+
+
+@public
+def write(
+    df: DataFrame,
+    uri: str | os.PathLike[str],
+    mode: Literal["error", "ignore", "append", "overwrite"] = "error",
+    max_rows_per_file: int | None = None,
+    storage_options: Mapping[str, str] | None = None,
+) -> None:
+    """Writes the rows in tasks and commits them at once. An overwrite keeps the table's full-text indexes."""
+    write_frame(frontend_of(df.sparkSession), df, locate(uri, None, storage_options), mode, max_rows_per_file)
+
+
+class LanceTable:
+    """A Lance table in a Spark session. `lance_spark_fts.table` makes one."""
+
+    def __init__(self, frontend: Frontend, table: Table) -> None:
+        self._frontend, self._table = frontend, table
+
+    def __repr__(self) -> str:
+        return f"LanceTable({self.uri!r}{f', version={self._table.version}' * self._table.HasField('version')})"
+
+    @property
+    def uri(self) -> str:
+        return self._table.uri
+
+    @public
+    def to_df(self) -> DataFrame:
+        """The table's rows. The search functions work on its columns."""
+        return self._frontend.frame(self._table)
+
+    @public
+    def search(
+        self,
+        query: str,
+        columns: str | Sequence[str],
+        limit: int | None = 10,
+        *,
+        kind: Kind = "match",
+        filter: str | None = None,
+        **options: Any,
+    ) -> DataFrame:
+        """The best rows that pass the SQL `filter`, with `_score`, best first. Options are the SQL function's."""
+        names = [quote(*parse_path(name)) for name in _listed(columns)]
+        function = search_function(kind, len(names))
+        read_search(function, _as_typed(options))
+        text, stated = (
+            sql_string(_query_text(query)),
+            [sql_string(format_options(options))] * (function != "lance_query"),
+        )
+        arguments = [text, *stated, *names] if len(names) > 1 else [*names, text, *stated]
+        condition = f"{function}({', '.join(arguments)})"
+        if _conditions(filter):
+            condition += f" AND ({filter}\n)"
+        return self._frontend.best_rows(self._table, condition, count_argument("limit", limit, 0))
+
+    @public
+    def search_join(
+        self,
+        queries: DataFrame,
+        query_column: str,
+        columns: str | Sequence[str],
+        limit: int | None = 10,
+        how: Literal["inner", "left"] = "inner",
+        *,
+        kind: Kind = "match",
+        filter: str | None = None,
+        select: Sequence[str] | None = None,
+        num_partitions: int | None = None,
+        **options: Any,
+    ) -> DataFrame:
+        """Each row of `queries` with its best hits, their `_score` and their `_rank`, from 1.
+
+        `select` names the table's columns to fetch; the default is all. A column of the queries that has the name of
+        one of those gets `query_` before it. The table's version is the newest at the time of this call.
+        """
+        left = read_options("search_join", {"how": how}, {"how": one_of(["inner", "left"])})["how"] == "left"
+        conditions = _conditions(filter)
+        request = JoinRequest(
+            table=self._reachable(),
+            kind=kind,
+            columns=_listed(columns),
+            options=_as_typed(options),
+            limit=count_argument("limit", limit, 0),
+            select=None if select is None else _listed(select),
+            filter=filter if conditions else None,
+            conditions=conditions,
+            left=left,
+        )
+        return search_join(
+            self._frontend, request, queries, query_column, count_argument("num_partitions", num_partitions, 1)
+        )
+
+    @public
+    def hybrid_search(
+        self,
+        query: str,
+        columns: str | Sequence[str],
+        vector: Iterable[float],
+        vector_column: str,
+        limit: int = 10,
+        *,
+        kind: Kind = "match",
+        filter: str | None = None,
+        metric: Literal["l2", "cosine", "dot"] | None = None,
+        candidates: int | None = None,
+        rank_constant: int = 60,
+        **options: Any,
+    ) -> DataFrame:
+        """Fuses the best `candidates` by BM25 and by vector distance: `_score` sums 1 / (rank_constant + rank).
+
+        `_text_rank` and `_vector_rank` are NULL where that search did not find the row.
+        """
+        rows, numbers = count_argument("limit", limit, 0), [float(number) for number in vector]
+        if rows is None or not numbers or not all(map(math.isfinite, numbers)):
+            raise Refusal("hybrid_search needs a limit, and a vector of finite numbers. Give both.")
+        stated = {} if metric is None else {"metric": metric}
+        nearest = Nearest(
+            column=vector_column,
+            vector=numbers,
+            candidates=count_argument("candidates", candidates, 1) or max(100, rows),
+            rank_constant=count_argument("rank_constant", rank_constant, 0),
+            **read_options("hybrid_search", stated, {"metric": one_of(["l2", "cosine", "dot"])}),
+        )
+        names = _listed(columns)
+        search = read_search(search_function(kind, len(names)), _as_typed(options))
+        arguments = search, names, _query_text(query), nearest, _conditions(filter), rows, self._frontend.settings()
+        fused = self._frontend.scan(self._frontend.call(plan_hybrid, self._reachable(), *arguments))
+        return fused.orderBy(fused["_score"].desc(), POSITION_OUTPUT.name).limit(rows).drop(POSITION_OUTPUT.name)
+
+    @public
+    def create_index(
+        self,
+        column: str,
+        name: str | None = None,
+        num_segments: int | None = None,
+        replace: bool = False,
+        **tokenizer_options: Any,
+    ) -> None:
+        """Builds a full-text index in tasks. If it exists with the same configuration, this refreshes it."""
+        wanted = indexing.NewIndex(
+            column, name, count_argument("num_segments", num_segments, 1), replace, tokenizer_options
+        )
+        indexing.create_index(self._frontend, self._reachable(), wanted)
+
+    @public
+    def refresh_index(self, name: str) -> None:
+        """Indexes the fragments that the index does not cover yet, with its own configuration."""
+        indexing.refresh_index(self._frontend, self._reachable(), name)
+
+    @public
+    def drop_index(self, name: str) -> None:
+        self._frontend.call(indexing.drop_index, self._reachable(), name)
+
+    @public
+    def optimize(self, target_rows_per_fragment: int | None = None) -> None:
+        """Refreshes every full-text index, merges its small segments, and compacts small fragments."""
+        optimize(
+            self._frontend, self._reachable(), count_argument("target_rows_per_fragment", target_rows_per_fragment, 1)
+        )
+
+    @public
+    def indexes(self) -> DataFrame:
+        """One row for each full-text index: its coverage, segments, size and tokenizer configuration."""
+        rows = [tuple(report.values()) for report in self._frontend.call(reports.describe_indexes, self._reachable())]
+        return local_frame(self._frontend.spark, f"{reports.COVERAGE_COLUMNS}, {reports.CONFIG_COLUMNS}", rows)
+
+    @public
+    def tokenize(self, column: str, text: str) -> list[str]:
+        """The terms that the column's index makes of the text."""
+        return self._frontend.call(reports.tokenize, self._reachable(), column, text)
+
+    def _reachable(self) -> Table:
+        return self._frontend.reachable(self._table)
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _as_typed(options: Mapping[str, Any]) -> dict[str, str]:
+    return parse_options(format_options(options))
+
+
+def _query_text(query: object) -> str:
+    if not isinstance(query, str):
+        raise Refusal(
+            f"The query must be a string, not {type(query).__name__}. For a column of queries, use search_join."
+        )
+    return query
+
+
+def _conditions(condition: object) -> list[Predicate]:
+    """Parsing also proves that the text is one condition, which cannot escape the brackets that we put around it."""
+    if condition is None or (isinstance(condition, str) and not condition.strip()):
+        return []
+    if not isinstance(condition, str):
+        raise Refusal("filter must be SQL text, such as 'year > 2020'. For a Column, filter to_df() with lance_match.")
+    from lance_spark_fts._frontends.text.expressions import read_condition  # sqlglot is slow to import.
+
+    return read_condition(condition)

@@ -1,0 +1,1 @@
+"""The `lance-spark-fts` command."""

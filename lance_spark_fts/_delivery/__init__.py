@@ -1,0 +1,1 @@
+"""Carries requests to Spark tasks and batches back, through PySpark's public API."""

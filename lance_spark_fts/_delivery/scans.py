@@ -1,0 +1,58 @@
+"""ScanRequests as DataFrames that tasks read."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+
+from lance_spark_fts._delivery.types import require_same_type, spark_schema
+from lance_spark_fts._delivery.workers import Batches, worker_function
+from lance_spark_fts._execution.scan import is_count, scan_partition
+from lance_spark_fts._execution.snapshots import open_snapshot
+from lance_spark_fts._model.scan_pb2 import Partition, ScanRequest, Table
+from lance_spark_fts._model.settings import Settings
+from lance_spark_fts._planning.outputs import column_output
+from lance_spark_fts._planning.scans import plan_scan
+
+
+def scan_in_tasks(spark: SparkSession, request: ScanRequest, schema: pa.Schema, name: str = "lance_scan") -> DataFrame:
+    tasks = len(request.partitions)
+    frame = spark.range(0, tasks, 1, tasks).mapInArrow(worker_function(name, _read, request), spark_schema(schema))
+    return frame.selectExpr("sum(count) AS count") if is_count(request) and tasks > 1 else frame
+
+
+def live_frame(spark: SparkSession, table: Table, schema: StructType, settings: Settings, tasks: int) -> DataFrame:
+    """The whole table, without the planning hook. Each query's first task pins the version for the others."""
+    plan = worker_function("lance_plan", _plan_parts, table, schema, settings)
+    parts = spark.range(0, 1, 1, 1).mapInArrow(plan, "part binary").repartition(tasks)
+    return parts.mapInArrow(worker_function("lance_scan", _read_parts, table), schema)
+
+
+def read_whole_table(table: Table, schema: StructType, settings: Settings) -> ScanRequest:
+    snapshot = open_snapshot(table)
+    for field in schema:
+        require_same_type(snapshot, field.name, field.dataType.simpleString())
+    return plan_scan(snapshot, [column_output(name) for name in schema.names], settings)
+
+
+def _read(places: Iterable[pa.RecordBatch], request: ScanRequest) -> Batches:
+    for batch in places:
+        for place in batch.column(0).to_pylist():
+            yield from scan_partition(request, request.partitions[place])
+
+
+def _plan_parts(_: object, table: Table, schema: StructType, settings: Settings) -> Batches:
+    request = read_whole_table(table, schema, settings)
+    # These rows are shuffled through files, where credentials do not belong.
+    del request.table.storage_options[:]
+    parts: list[Partition] = list(request.partitions)
+    requests = [ScanRequest(table=request.table, outputs=request.outputs, partitions=[part]) for part in parts]
+    yield pa.record_batch([pa.array([each.SerializeToString() for each in requests])], names=["part"])
+
+
+def _read_parts(parts: Iterable[pa.RecordBatch], table: Table) -> Batches:
+    for batch in parts:
+        for request in map(ScanRequest.FromString, batch.column(0).to_pylist()):
+            request.table.storage_options.extend(table.storage_options)
+            yield from scan_partition(request, request.partitions[0])

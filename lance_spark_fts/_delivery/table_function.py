@@ -1,0 +1,58 @@
+"""The table function `lance_search`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql.functions import udtf
+from pyspark.sql.udtf import AnalyzeArgument, AnalyzeResult
+
+from lance_spark_fts._delivery.joining import Join, hits_schema, join_texts, plan_join
+from lance_spark_fts._delivery.types import spark_schema
+from lance_spark_fts._model.errors import Refusal
+from lance_spark_fts._model.options import count_argument, parse_options
+from lance_spark_fts._model.settings import Settings
+from lance_spark_fts._model.tables import locate, with_storage_defaults
+
+_USAGE = "Call it as lance_search(uri, query, columns [, limit [, options]])."
+
+
+@dataclass
+class _Planned(AnalyzeResult):
+    join: Join | None = None
+
+
+def table_function_with(settings: Settings) -> Any:
+    class LanceSearch(_Searching):
+        @staticmethod
+        def analyze(*arguments: AnalyzeArgument) -> AnalyzeResult:
+            join = _plan(arguments, settings)
+            return _Planned(spark_schema(hits_schema(join)), join=join)
+
+    return udtf(LanceSearch, useArrow=False)
+
+
+class _Searching:
+    def __init__(self, analyze_result: _Planned) -> None:
+        assert analyze_result.join is not None
+        self._join = analyze_result.join
+
+    def eval(self, *arguments: Any) -> Iterator[tuple[Any, ...]]:
+        for _, hits in join_texts(self._join, [arguments[1]]):
+            as_dicts = {"maps_as_pydicts": "strict"} if "map<" in str(hits.schema.types) else {}
+            yield from zip(*(column.to_pylist(**as_dicts) for column in hits.columns), strict=True)
+
+
+def _plan(arguments: tuple[AnalyzeArgument, ...], settings: Settings) -> Join:
+    if not 3 <= len(arguments) <= 5:
+        raise Refusal(f"lance_search cannot take {len(arguments)} arguments. {_USAGE}")
+    uri, query, columns, *rest = arguments
+    if not all(each.isConstantExpression for each in (uri, columns, *rest)) or not isinstance(uri.value, str):
+        raise Refusal(f"Only the query of lance_search may differ from row to row, and its uri is a string. {_USAGE}")
+    if query.dataType.typeName() not in ("string", "void") or not isinstance(columns.value, str | list):
+        raise Refusal(f"lance_search needs its query as a string, and its columns as 'a,b' or an array. {_USAGE}")
+    names = [name.strip() for name in columns.value.split(",")] if isinstance(columns.value, str) else columns.value
+    limit = count_argument("limit", rest[0].value, 0) if rest else 10
+    options = parse_options(str(rest[1].value or "")) if len(rest) > 1 else {}
+    table = with_storage_defaults(locate(uri.value, options.pop("version", None)), settings.storage_options)
+    return plan_join(table, options.pop("kind", "match"), names, options, limit, None)

@@ -1,0 +1,1 @@
+"""Turns a ScanRequest into Arrow batches through pylance. Knows nothing of Spark."""

@@ -1,0 +1,43 @@
+"""The best rows of a search, exact and stable across ties."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lance_spark_fts._execution.corrections import TIE_MARGIN
+from lance_spark_fts._execution.hits import Hits, RowIds, Scores
+from lance_spark_fts._execution.scope import Scope
+from lance_spark_fts._execution.searcher import search
+from lance_spark_fts._model.scan_pb2 import Query
+
+
+def top_hits(scope: Scope, query: Query, count: int, condition: str) -> Hits:
+    """The best `count` rows that pass the condition, and all that tie with the last of them."""
+    if condition:
+        # Lance would evaluate the condition on every row. Most conditions keep enough of the best few.
+        hits = passing(scope, search(scope, query, 8 * count + TIE_MARGIN).above_floor(), condition)
+        if hits.complete or len(hits) >= count:
+            return hits.top_with_ties(count)
+        scope = scope.where(condition)
+    for limit in count + TIE_MARGIN, 16 * (count + TIE_MARGIN), 256 * (count + TIE_MARGIN), None:
+        hits = search(scope, query, limit).above_floor()
+        if hits.complete or len(hits) >= count:
+            break
+    return hits.top_with_ties(count)
+
+
+def ranked(scope: Scope, query: Query, count: int | None, condition: str) -> tuple[RowIds, Scores]:
+    if count is None:
+        hits = passing(scope, search(scope, query), condition)
+    else:
+        hits = top_hits(scope, query, count, condition)
+    order = best_first(scope, hits)[:count]
+    return hits.ids[order], hits.scores[order]
+
+
+def best_first(scope: Scope, hits: Hits) -> NDArray[np.intp]:
+    """The places of the hits by falling score, and the earlier row first among equals."""
+    return np.lexsort((scope.positions(hits.ids), -hits.scores))
+
+
+def passing(scope: Scope, hits: Hits, condition: str) -> Hits:
+    return hits.where(np.isin(hits.ids, scope.only(hits.ids).where(condition).all_row_ids())) if condition else hits

@@ -1,0 +1,93 @@
+"""The part of a snapshot that one task reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from lance.lance import _serialize_row_addrs  # type: ignore[attr-defined]
+
+from lance_spark_fts._execution.hits import NO_ROWS, RowIds
+from lance_spark_fts._execution.snapshots import Snapshot
+from lance_spark_fts._model.scan_pb2 import Partition
+
+BATCH_ROWS = 16_384
+_BATCH_BYTES = 8 << 20
+_READ_AHEAD_BYTES = 128 << 20
+# Listing more rows than this costs a search more than it saves.
+_FEW_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Scope:
+    snapshot: Snapshot
+    # None for all of them.
+    partition: Partition | None = None
+    row_ids: RowIds | None = None
+    filter: str = ""
+
+    def only(self, row_ids: RowIds) -> "Scope":
+        return replace(self, row_ids=row_ids)
+
+    def around(self, row_ids: RowIds) -> "Scope":
+        """A scope that has at least these rows."""
+        return self.only(row_ids) if len(row_ids) <= _FEW_ROWS else self
+
+    def where(self, condition: str) -> "Scope":
+        return replace(self, filter=" AND ".join(f"({each})" for each in (self.filter, condition) if each))
+
+    @cached_property
+    def scanner_options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {"filter": self.filter or None}
+        fragments, part = self.snapshot.fragments, self.partition
+        if part is not None and part.stop - part.start < len(fragments):
+            options["fragments"] = [fragment.handle for fragment in fragments[part.start : part.stop]]
+        if self.row_ids is not None:
+            # The option is public, but this is its only encoder.
+            options["row_addr_allowlist"] = _serialize_row_addrs(self.row_ids.tolist())
+        return options
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.snapshot.rows or (self.row_ids is not None and not len(self.row_ids))
+
+    def read(self, columns: dict[str, str], limit: int | None = None) -> Iterator[tuple[RowIds, pa.RecordBatch]]:
+        """Streams rows in the table's order. `columns` are Lance SQL expressions by name."""
+        if self.is_empty:
+            return
+        if self.row_ids is not None and not columns and not self.filter:
+            ids = self.row_ids[np.argsort(self.positions(self.row_ids))][:limit]
+            for start in range(0, len(ids), BATCH_ROWS):
+                yield ids[start : start + BATCH_ROWS], pa.RecordBatch.from_arrays([])
+            return
+        scanner = self.snapshot.dataset.scanner(
+            columns,
+            limit=limit,
+            with_row_id=True,
+            batch_size=BATCH_ROWS,
+            batch_size_bytes=_BATCH_BYTES,
+            io_buffer_size=_READ_AHEAD_BYTES,
+            **self.scanner_options,
+        )
+        for batch in scanner.to_batches():
+            if batch.num_rows:
+                yield batch["_rowid"].to_numpy(), batch
+
+    def all_row_ids(self) -> RowIds:
+        return np.concatenate([NO_ROWS, *(ids for ids, _ in self.read({}))])
+
+    def count(self) -> int:
+        if self.row_ids is not None or self.filter:
+            return sum(len(ids) for ids, _ in self.read({}))
+        part = self.partition or Partition(stop=len(self.snapshot.fragments))
+        return sum(fragment.rows for fragment in self.snapshot.fragments[part.start : part.stop])
+
+    def positions(self, row_ids: RowIds) -> RowIds:
+        """Row addresses, which grow along the table. Stable row ids do not."""
+        dataset = self.snapshot.dataset
+        if not dataset.has_stable_row_ids or not len(row_ids):
+            return row_ids
+        addresses: RowIds = dataset.get_row_addresses(pa.array(row_ids)).to_numpy()
+        return addresses

@@ -1,0 +1,1 @@
+"""Finds the searches in users' queries."""

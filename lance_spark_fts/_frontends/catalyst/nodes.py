@@ -1,0 +1,93 @@
+"""A Catalyst plan as the bridge describes it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+
+class Node:
+    """An operator or an expression. Its fields have the names that they have in Catalyst."""
+
+    __slots__ = ("_fields", "_nodes", "children", "kind", "number", "parent")
+
+    def __init__(self, fields: dict[str, Any], nodes: list["Node"]) -> None:
+        self._fields, self._nodes = fields, nodes
+        self.number = len(nodes)
+        self.kind: str = fields["kind"]
+        self.children: list[Node] = [nodes[number] for number in fields.get("children", ())]
+        # Of an operator. None at the top of the query or of a subquery.
+        self.parent: Node | None = None
+        if self.is_operator:
+            for child in self.children:
+                child.parent = self
+
+    @property
+    def is_operator(self) -> bool:
+        return "output" in self._fields
+
+    @property
+    def child(self) -> "Node":
+        return self.children[0]
+
+    @property
+    def output(self) -> list["Node"]:
+        return self.nodes("output")
+
+    @property
+    def id(self) -> str:
+        """An attribute's or an alias's expression id, and empty for other nodes."""
+        return self.text("id")
+
+    @property
+    def name(self) -> str:
+        return self.text("name")
+
+    @property
+    def type(self) -> str:
+        return self.text("type")
+
+    def text(self, field: str) -> str:
+        return str(self._fields.get(field, ""))
+
+    def value(self, field: str) -> Any:
+        return self._fields.get(field)
+
+    def node(self, field: str) -> "Node":
+        return self._nodes[int(self._fields[field])]
+
+    def nodes(self, field: str) -> list["Node"]:
+        return [self._nodes[number] for number in self._fields.get(field, ())]
+
+    def rows(self, field: str) -> list[list["Node"]]:
+        return [[self._nodes[number] for number in row] for row in self._fields[field]]
+
+
+def read_nodes(described: list[dict[str, Any]]) -> list[Node]:
+    """Children come before their parents, and the root is last."""
+    nodes: list[Node] = []
+    for fields in described:
+        nodes.append(Node(fields, nodes))
+    return nodes
+
+
+def walk(*roots: Node) -> Iterator[Node]:
+    pending = list(reversed(roots))
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(node.children))
+
+
+def referenced_ids(*expressions: Node) -> set[str]:
+    return {node.id for node in walk(*expressions) if node.kind == "AttributeReference"}
+
+
+def operands(node: Node, kind: str) -> list[Node]:
+    """Flattens a chain of And or Or."""
+    found, pending = [], [node]
+    while pending:
+        each = pending.pop()
+        if each.kind == kind:
+            pending.extend(reversed(each.children))
+        else:
+            found.append(each)
+    return found

@@ -1,0 +1,1 @@
+"""Values that every layer shares. Imports neither pyspark nor any other layer."""

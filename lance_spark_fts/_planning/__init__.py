@@ -1,0 +1,1 @@
+"""Checks searches against a table and builds the ScanRequest. Knows nothing of Spark."""

@@ -1,0 +1,151 @@
+"""Builds the ScanRequest: what is pushed down, and who answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import pyarrow as pa
+
+from lance_spark_fts._execution.indexes import TextIndex
+from lance_spark_fts._execution.scan import is_count
+from lance_spark_fts._execution.snapshots import Snapshot
+from lance_spark_fts._model.errors import Refusal
+from lance_spark_fts._model.queries import NOTHING, boolean, boosted, columns_of
+from lance_spark_fts._model.scan_pb2 import COUNT, DriverBounds, Nearest, Output, Partition, Query, ScanRequest, SortKey
+from lance_spark_fts._model.settings import Settings
+from lance_spark_fts._model.types import unreadable_reason
+from lance_spark_fts._planning.filters import PushedFilter
+from lance_spark_fts._planning.outputs import POSITION_OUTPUT
+from lance_spark_fts._planning.partitions import split, task_count
+
+COUNT_OUTPUT = Output(name="count", computed=COUNT)
+_UNBOUNDED = DriverBounds(rows=2**62, bytes=2**62)
+
+
+@dataclass(frozen=True)
+class Limit:
+    rows: int
+    # None stands for a key that only Spark can compute.
+    order: Sequence[SortKey | None] = ()
+
+
+def plan_scan(
+    snapshot: Snapshot,
+    outputs: Sequence[Output],
+    settings: Settings,
+    pushed: PushedFilter | None = None,
+    limit: Limit | None = None,
+    nearest: Nearest | None = None,
+) -> ScanRequest:
+    pushed = pushed or PushedFilter()
+    require_readable(snapshot, outputs)
+    request = ScanRequest(
+        table=snapshot.table,
+        # Arrow batches without columns lose their rows on the way to Spark.
+        outputs=outputs or [POSITION_OUTPUT],
+        restriction=pushed.restriction,
+        filter=pushed.sql,
+        nearest=nearest,
+    )
+    if limit is not None and not pushed.remaining:
+        _push_limit(snapshot, request, limit)
+    if pushed.restriction is not None:
+        _score_while_restricting(request)
+    indexes = used_indexes(snapshot, request)
+    forced = settings.execution == "driver"
+    small = forced or (settings.execution == "auto" and _suits_driver(snapshot, request, indexes, settings))
+    if small and settings.has_driver:
+        bounds = DriverBounds(rows=settings.driver_max_rows, bytes=settings.driver_max_bytes)
+        request.driver.CopyFrom(_UNBOUNDED if forced else bounds)
+    one_task = small and not settings.has_driver and (forced or request.HasField("limit") or is_count(request))
+    request.partitions.extend(
+        split(snapshot, None, 1) if one_task else _partitions(snapshot, request, indexes, settings)
+    )
+    return request
+
+
+def estimated_bytes(snapshot: Snapshot, request: ScanRequest) -> int:
+    """For Spark's choice of joins. A search is taken to match every row, so a large answer is never broadcast."""
+    if is_count(request):
+        return 8
+    limited = request.HasField("limit") and not request.keep_ties
+    share = request.limit * len(request.partitions) / max(1, snapshot.rows) if limited else 1
+    return max(1, int(snapshot.size_bytes * min(1, share)))
+
+
+def require_readable(snapshot: Snapshot, outputs: Sequence[Output]) -> None:
+    for name in (output.column for output in outputs if output.HasField("column")):
+        if reason := unreadable_reason(snapshot.schema.field(name)):
+            raise Refusal(f"Column {name} cannot be read, because {reason}. Select the other columns.")
+
+
+def used_indexes(snapshot: Snapshot, request: ScanRequest) -> list[TextIndex]:
+    queries = [query for o in request.outputs for query in (o.matched.query, o.score, o.highlight.query)]
+    return [snapshot.index_on(column) for column in columns_of(request.restriction, *queries)]
+
+
+def _push_limit(snapshot: Snapshot, request: ScanRequest, limit: Limit) -> None:
+    keys = [key for key in takewhile(lambda key: key and _sorts_as_in_spark(snapshot, key.value), limit.order) if key]
+    if keys or not limit.order:
+        request.limit, request.keep_ties = limit.rows, len(keys) < len(limit.order)
+        request.order.extend(keys)
+
+
+def _sorts_as_in_spark(snapshot: Snapshot, output: Output) -> bool:
+    if not output.HasField("column"):
+        return not output.HasField("highlight")
+    data_type = snapshot.readable_schema.field(output.column).type
+    return not (pa.types.is_floating(data_type) or pa.types.is_nested(data_type) or pa.types.is_null(data_type))
+
+
+def _score_while_restricting(request: ScanRequest) -> None:
+    """Makes the restriction and a score one query, so that one search finds the rows and ranks them."""
+    ranking = request.order[0].value if request.order else Output()
+    outputs = [output for output in (ranking, *request.outputs) if output.HasField("score")]
+    if not outputs or request.restriction == NOTHING:
+        return
+    score, restriction = Query(), request.restriction
+    score.CopyFrom(outputs[0].score)
+    plain_and = restriction.must and not restriction.should and not restriction.HasField("boost")
+    if restriction != score and not (plain_and and boolean(should=restriction.must) == score):
+        if not ranking.HasField("score"):
+            return
+        restriction.CopyFrom(boolean(must=[boosted(restriction, 0)], should=[score]))
+    for output in outputs:
+        if output.score == score:
+            output.score.CopyFrom(restriction)
+
+
+def _partitions(
+    snapshot: Snapshot, request: ScanRequest, indexes: Sequence[TextIndex], settings: Settings
+) -> list[Partition]:
+    if request.HasField("nearest") or _needs_no_scan(request):
+        return split(snapshot, None, 1)
+    small_answer = request.HasField("restriction") and (request.HasField("limit") or is_count(request))
+    work = sum(index.size_bytes for index in indexes) if small_answer else snapshot.size_bytes
+    return split(snapshot, indexes[0] if indexes else None, task_count(work, settings))
+
+
+def _needs_no_scan(request: ScanRequest) -> bool:
+    """The answer is in the table's metadata, or in its first rows."""
+    selective = request.HasField("restriction") or request.filter or request.order
+    return not selective and (is_count(request) or (request.HasField("limit") and request.limit < 1_000_000))
+
+
+def _suits_driver(snapshot: Snapshot, request: ScanRequest, indexes: Sequence[TextIndex], settings: Settings) -> bool:
+    unindexed = frozenset().union(*(index.unindexed for index in indexes))
+    loaded = sum(index.size_bytes for index in indexes)
+    if unindexed:
+        loaded += sum(fragment.size_bytes for fragment in snapshot.fragments if fragment.id in unindexed)
+    if request.HasField("nearest") or not (request.HasField("restriction") or _needs_no_scan(request)):
+        loaded += snapshot.size_bytes
+    if loaded > settings.driver_max_index_bytes:
+        return False
+    if is_count(request) or (request.HasField("limit") and request.limit <= settings.driver_max_rows):
+        return True
+    if request.HasField("restriction"):
+        # Only the search can tell how many rows match.
+        return not request.HasField("limit") or snapshot.rows <= settings.driver_max_rows
+    return snapshot.size_bytes <= settings.driver_max_bytes and (
+        bool(request.filter) or snapshot.rows <= settings.driver_max_rows
+    )
