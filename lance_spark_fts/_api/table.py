@@ -83,7 +83,7 @@ class LanceTable:
         **options: Any,
     ) -> DataFrame:
         """The best rows that pass the SQL `filter`, with `_score`, best first. Options are the SQL function's."""
-        names = [quote(*parse_path(name)) for name in _listed(columns)]
+        names = [sql_string(name) for name in _listed(columns)]
         function = search_function(kind, len(names))
         read_search(function, _as_typed(options))
         text, stated = (

@@ -4,10 +4,11 @@ import importlib.util
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import wraps
 from typing import Any
 
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import udf
 
 from lance_spark_fts._model.settings import PREFIX
@@ -39,6 +40,23 @@ def has_polymorphic_table_functions() -> bool:
 def plain_udf_options() -> dict[str, Any]:
     """Where UDFs may use Arrow by default, they need pandas to be registered."""
     return {"useArrow": False} if "useArrow" in inspect.signature(udf).parameters else {}
+
+
+def mend_unpersist(probe: DataFrame) -> None:
+    """Spark 3 caches a plan as our hook leaves it, but `unpersist` looks for it as the user wrote it."""
+    probe.persist().unpersist()
+    if not probe.storageLevel.useMemory:
+        return
+    unpersist = DataFrame.unpersist
+
+    @wraps(unpersist)
+    def also_as_cached(self: DataFrame, blocking: bool = False) -> DataFrame:
+        session = self.sparkSession._jsparkSession
+        session.sharedState().cacheManager().uncacheQuery(session, self._jdf.queryExecution().normalized(), False, blocking)
+        return unpersist(self, blocking)
+
+    DataFrame.unpersist = also_as_cached  # type: ignore[method-assign]
+    probe.unpersist()
 
 
 def our_conf(spark: SparkSession) -> dict[str, str]:

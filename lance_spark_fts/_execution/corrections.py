@@ -15,7 +15,7 @@ from lance_spark_fts._execution.analysis import Analyzer, Word, analyzer, indexe
 from lance_spark_fts._execution.indexes import Segment, TextIndex
 from lance_spark_fts._model.columns import display
 from lance_spark_fts._model.errors import Refusal, shorten
-from lance_spark_fts._model.queries import boolean
+from lance_spark_fts._model.queries import boolean, columns_of, leaves
 from lance_spark_fts._model.scan_pb2 import Match, Phrase, Query, Variants
 from lance_spark_fts._model.searches import MatchSearch
 
@@ -127,6 +127,16 @@ def variant_weight(best_exact_score: float | None, rows: int) -> float:
 def composes_rightly(indexes: Sequence[TextIndex]) -> bool:
     """With unindexed fragments, the scores of Lance's boolean queries depend on the scope and the filter."""
     return not any(index.unindexed for index in indexes)
+
+
+def sums_reproducibly(query: Query) -> bool:
+    """Over several columns, Lance adds a boolean query's clauses in an order that changes from run to run.
+
+    The last bit of the score changes with it, and so would the order of tied rows.
+    """
+    return not (query.must or query.should) or (
+        len(columns_of(query)) == 1 and not any(leaf.match.weights for leaf in leaves(query))
+    )
 
 
 def phrase_is_right(phrase: Phrase) -> bool:

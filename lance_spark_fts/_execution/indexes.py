@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import lance
@@ -21,6 +20,7 @@ class Segment:
     fragment_ids: frozenset[int]
     size_bytes: int
     created_at: float
+    format_version: int
     config: TokenizerConfig
 
 
@@ -60,10 +60,7 @@ def read_indexes(
     live = frozenset(dataset.fragment_ids())
     indexes = []
     for index, column in described:
-        segments = tuple(
-            Segment(s.uuid, live.intersection(s.fragment_ids), s.size_bytes or 0, _seconds(s.created_at), known[s.uuid])
-            for s in index.segments
-        )
+        segments = tuple(_segment(each, live, known[each.uuid]) for each in index.segments)
         indexes.append(TextIndex(index.name, column, segments, live.difference(*(s.fragment_ids for s in segments))))
     return indexes
 
@@ -72,7 +69,9 @@ def read_config(
     dataset: lance.LanceDataset, storage_options: Mapping[str, str], segment: Any, column: str
 ) -> TokenizerConfig:
     """Reads the segment's small metadata file. `describe_indices` omits fields, and `index_stats` loads the index."""
-    path = f"_indices/{segment.uuid}/metadata.lance"
+    # Until it is committed, a segment has such a file for each of its parts, under another name.
+    staged = (file.path for file in getattr(segment, "files", None) or () if file.path.endswith("metadata.lance"))
+    path = f"_indices/{segment.uuid}/{next(staged, 'metadata.lance')}"
     if segment.base_id is None:
         reader = dataset.new_file_session().open_reader(path)
     else:
@@ -81,8 +80,10 @@ def read_config(
     return TokenizerConfig.from_params(params, json_column=is_json(field_at(parse_path(column), dataset.schema)))
 
 
-def _seconds(time: datetime | None) -> float:
-    return time.timestamp() if time else 0
+def _segment(described: Any, live: frozenset[int], config: TokenizerConfig) -> Segment:
+    created_at = described.created_at.timestamp() if described.created_at else 0
+    covered = live.intersection(described.fragment_ids)
+    return Segment(described.uuid, covered, described.size_bytes or 0, created_at, described.index_version, config)
 
 
 def _columns_by_field_id(fields: list[Any], parent: tuple[str, ...]) -> Iterator[tuple[int, str]]:

@@ -1,6 +1,7 @@
 """Finds a query's hits: in one call where Lance answers rightly, and otherwise from the hits of its clauses."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from lance.query import (
@@ -22,6 +23,9 @@ from lance_spark_fts._execution.snapshots import Snapshot
 from lance_spark_fts._model.queries import boost_of, columns_of, own_columns, own_terms
 from lance_spark_fts._model.scan_pb2 import Match, Phrase, Query
 
+# More than a sum of FLOATs can differ by with the order of its terms.
+_ROUNDING = 1 + 1e-5
+
 
 def search(scope: Scope, query: Query, limit: int | None = None) -> Hits:
     """With a limit, at least the rows that score above the floor of the result."""
@@ -33,8 +37,13 @@ def search(scope: Scope, query: Query, limit: int | None = None) -> Hits:
 
 
 def _search_unboosted(scope: Scope, query: Query, limit: int | None) -> Hits:
-    if native := _to_lance(scope.snapshot, query, 1.0):
-        return _run(scope, native, limit)
+    reproducible = corrections.sums_reproducibly(query)
+    if (reproducible or limit) and (native := _to_lance(scope.snapshot, query, 1.0)):
+        hits = _run(scope, native, limit)
+        if reproducible or not len(hits):
+            return hits
+        # Lance has found the best rows. We add their scores up ourselves.
+        return replace(_combine(scope.only(hits.ids), query), floor=hits.floor * _ROUNDING)
     if query.HasField("phrase"):
         return _check_phrase(scope, query.phrase, limit)
     if query.present:

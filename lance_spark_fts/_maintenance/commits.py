@@ -26,8 +26,11 @@ def changing(table: Table, action: str) -> Iterator[None]:
     with lance_errors(table, action):
         try:
             yield
-        except CommitConflictError:
-            raise lost_race(table) from None
+        except OSError as error:
+            # Compaction reports a conflict as a plain OSError.
+            if isinstance(error, CommitConflictError) or "commit conflict" in str(error):
+                raise lost_race(table) from None
+            raise
 
 
 def lost_race(table: Table) -> LostRace:

@@ -59,7 +59,11 @@ def _plan_merges(table: Table, name: str, settings: Settings) -> Build:
     if may_lack(index, ["not"]):
         # After a merge, an old segment could no longer be told from a new one.
         snapshot.require_current_stop_words(index)
-    return Build(snapshot.table, index.name, index.column, index.config, merges=mergeable(index, settings))
+    runs = mergeable(index, settings)
+    # Lance cannot merge segments of different formats, so those are built anew.
+    merges = [run for run in runs if len({segment.format_version for segment in run}) == 1]
+    groups = [sorted(id_ for segment in run for id_ in segment.fragment_ids) for run in runs if run not in merges]
+    return Build(snapshot.table, index.name, index.column, index.config, groups, merges)
 
 
 def _plan_compaction(table: Table, target_rows: int | None) -> tuple[Table, list[CompactionTask]]:

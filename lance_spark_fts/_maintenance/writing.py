@@ -101,8 +101,7 @@ def _commit(write: Write, fragments: list[FragmentMetadata]) -> None:
     if current is None:
         if write.field_ids:
             raise Refusal(f"The table at {table.uri} was deleted during the write. Run it again.")
-        # Without retries, Lance fails if another writer created the table first. With them it would replace it.
-        _apply(table, LanceOperation.Overwrite(write.schema, fragments), 0, max_retries=0)
+        _create(write, fragments)
     elif write.mode not in ("append", "overwrite"):
         _leave_existing(table, write.mode)
     elif write.mode == "overwrite" and not write.field_ids:
@@ -115,6 +114,15 @@ def _commit(write: Write, fragments: list[FragmentMetadata]) -> None:
         _apply(table, LanceOperation.Update(removed, new_fragments=fragments), current.table.version)
     elif fragments:
         _apply(table, LanceOperation.Append(fragments), current.table.version)
+
+
+def _create(write: Write, fragments: list[FragmentMetadata]) -> None:
+    try:
+        # Without retries, Lance fails if another writer created the table first. With them it would replace it.
+        _apply(write.table, LanceOperation.Overwrite(write.schema, fragments), 0, max_retries=0)
+    except MissingTable:
+        # It found a table after all, and looked for its version 0.
+        raise lost_race(write.table) from None
 
 
 def _replace_table(write: Write, current: Snapshot, fragments: list[FragmentMetadata]) -> None:

@@ -14,7 +14,7 @@ class Refusal(Exception):
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest right spelling, or else all of them."""
     by_lower_case = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.55)
     if nearest:
         return f"Did you mean {by_lower_case[nearest[0]]}?"
     return f"Choose from: {', '.join(by_lower_case.values())}."

@@ -47,6 +47,7 @@ def plan_scan(
         filter=pushed.sql,
         nearest=nearest,
     )
+    _name_apart(request.outputs)
     if limit is not None and not pushed.remaining:
         _push_limit(snapshot, request, limit)
     if pushed.restriction is not None:
@@ -82,6 +83,15 @@ def require_readable(snapshot: Snapshot, outputs: Sequence[Output]) -> None:
 def used_indexes(snapshot: Snapshot, request: ScanRequest) -> list[TextIndex]:
     queries = [query for o in request.outputs for query in (o.matched.query, o.score, o.highlight.query)]
     return [snapshot.index_on(column) for column in columns_of(request.restriction, *queries)]
+
+
+def _name_apart(outputs: Sequence[Output]) -> None:
+    """Spark's Arrow reader merges columns that have the same name."""
+    taken = {output.name for output in outputs if output.HasField("column")}
+    for place, output in enumerate(outputs):
+        while not output.HasField("column") and output.name in taken:
+            output.name += f"_{place}"
+        taken.add(output.name)
 
 
 def _push_limit(snapshot: Snapshot, request: ScanRequest, limit: Limit) -> None:

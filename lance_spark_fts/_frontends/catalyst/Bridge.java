@@ -91,7 +91,7 @@ public class Bridge {
       FunctionIdentifier name = (FunctionIdentifier) each;
       if (!functions.contains(name.funcName())) continue;
       Object info = registry.lookupFunction(name).get(), builder = registry.lookupFunctionBuilder(name).get();
-      session.extensions().injectFunction(new scala.Tuple3(name, info, builder));
+      session.extensions().injectFunction(new scala.Tuple3(new FunctionIdentifier(name.funcName()), info, builder));
     }
   }
 
@@ -257,7 +257,7 @@ public class Bridge {
 
     Integer describePlan(LogicalPlan plan) throws Exception {
       Map description = new HashMap(), seen = new IdentityHashMap();
-      if (!marked.containsKey(plan)) {
+      if (!marked.containsKey(plan) && !(plan instanceof CTERelationRef)) {
         description.put("kind", "Unrelated");
       } else if (tableOf(plan) != null || bridge.isOurDataSource(plan)) {
         description = bridge.describeLeaf(session, plan);

@@ -134,8 +134,15 @@ def _calls_in(operator: Node) -> Iterator[_Call]:
         if node.kind == "Call":
             yield _Call(node, operator, negated, aggregated)
         else:
-            negated, aggregated = negated or node.kind == "Not", aggregated or node.kind == "AggregateExpression"
+            negated, aggregated = negated or _negates(node), aggregated or node.kind == "AggregateExpression"
             pending.extend((child, negated, aggregated) for child in reversed(node.children))
+
+
+def _negates(node: Node) -> bool:
+    """`IS NOT FALSE` is written with a NOT, but keeps the rows that match."""
+    if node.kind != "Not":
+        return False
+    return node.child.kind != "EqualNullSafe" or node.child.children[1].value("value") != "false"
 
 
 def _score(leaf: Leaf, _: Sequence[Path]) -> Output:

@@ -11,6 +11,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from lance_spark_fts._delivery.types import spark_schema
+from lance_spark_fts._delivery.versions import mend_unpersist
 from lance_spark_fts._execution.snapshots import open_snapshot
 from lance_spark_fts._frontends.catalyst.bridge import Bridge
 from lance_spark_fts._frontends.frontend import Frontend
@@ -74,3 +75,4 @@ class CatalystFrontend(Frontend):
             plan = frame._jdf.queryExecution().executedPlan().nodeName()
             if plan != "LanceScan" or [row.id for row in frame.collect()] != [3, 1]:
                 raise HookFailure("a trial search was not planned or gave wrong rows")
+            mend_unpersist(frame)

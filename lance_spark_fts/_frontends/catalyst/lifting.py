@@ -16,6 +16,7 @@ from lance_spark_fts._frontends.catalyst.expressions import Column, as_column
 from lance_spark_fts._frontends.catalyst.leaves import Leaf
 from lance_spark_fts._frontends.catalyst.nodes import Node, walk
 from lance_spark_fts._model.columns import Path
+from lance_spark_fts._model.errors import Refusal
 from lance_spark_fts._model.scan_pb2 import Output
 
 # Operators that pass on every column of their children, and keep rows apart.
@@ -128,6 +129,11 @@ class Lifter:
                 node, children[:1] if join_type in ("LeftSemi", "LeftAnti") else children, columns, want
             )
             return Lifted(lifted.attribute, lifted.padded or "Outer" in join_type)
+        if node.kind == "CTERelationRef":
+            raise Refusal(
+                f"{want.function} cannot reach into a CTE that is recursive, or is random and used twice. "
+                "Select the call inside the CTE."
+            )
         if node.kind == "Unrelated" or not node.children:
             raise calls.not_from_lance(want.function, columns[0].name)
         raise calls.rows_are_merged(want.function, _SQL_NAMES.get(node.kind, node.kind))

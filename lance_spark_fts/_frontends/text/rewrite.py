@@ -179,7 +179,13 @@ def _grouped_by(group: exp.Expr | None, columns: Sequence[Selected]) -> bool:
 
 
 def _is_negated(call: exp.Expr) -> bool:
-    return isinstance(call.find_ancestor(exp.Not, exp.Select), exp.Not)
+    """`IS NOT FALSE` and `IS NOT NULL` are written with a NOT, but keep the rows that match."""
+    node = call
+    while isinstance(above := node.find_ancestor(exp.Not, exp.Select), exp.Not):
+        if not isinstance(above.this, exp.Is) or above.this.expression == exp.true():
+            return True
+        node = above
+    return False
 
 
 def _snapshot(source: Source) -> Snapshot:

@@ -27,7 +27,7 @@ def _with_span(name: str) -> Callable[..., Any]:
         first = self._prev if name == "_parse_star_ops" else self._curr
         parsed = getattr(DatabricksParser, name)(self, *arguments, **keywords)
         if first and isinstance(parsed, exp.Expr):
-            parsed.meta.setdefault(name, (first.start, self._prev.end + 1))
+            parsed.meta[name] = first.start, self._prev.end + 1
         return parsed
 
     return parse

@@ -1,0 +1,98 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+from pyspark.sql import SparkSession
+
+import lance_spark_fts as fts
+from lance_spark_fts._delivery.versions import has_python_data_sources
+from tests.support.servers import connect_server
+from tests.support.tables import random_rows, write_docs
+
+os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+ROWS = random_rows(60)
+# Two attempts a task, so that a killed worker is retried.
+MASTER = "local[2,2]"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--connect", action="store_true", help="run the Spark tests against a local Spark Connect server")
+
+
+def pytest_collection_modifyitems(config, items):
+    connect = config.getoption("--connect")
+    unmet = {"classic": connect, "connect": not connect, "spark4": not has_python_data_sources()}
+    left_out = [item for item in items if any(unmet.get(mark.name) for mark in item.iter_markers())]
+    left_out += [item for item in items if connect and "spark" not in item.fixturenames and item not in left_out]
+    items[:] = [item for item in items if item not in left_out]
+    config.hook.pytest_deselected(items=left_out)
+
+
+@pytest.fixture(scope="session")
+def spark(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spark")
+    conf = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.session.timeZone": "America/Los_Angeles",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        # Tests run each query once, so the optimizing compiler would only take a core from them.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    }
+    with ExitStack() as stack:
+        if request.config.getoption("--connect"):
+            session = SparkSession.builder.remote(
+                stack.enter_context(connect_server(folder, MASTER, conf))
+            ).getOrCreate()
+        else:
+            session = SparkSession.builder.master(MASTER).config(map=conf).getOrCreate()
+            session.sparkContext.setLogLevel("OFF")
+        stack.callback(session.stop)
+        session.sql("SELECT 1").collect()
+        fts.enable(session)
+        yield session
+
+
+@pytest.fixture
+def conf(spark):
+    """Sets Spark settings for one test."""
+    changed = {}
+
+    def set_value(key, value):
+        changed.setdefault(key, spark.conf.get(key, None))
+        spark.conf.set(key, str(value))
+
+    yield set_value
+    for key, before in changed.items():
+        spark.conf.unset(key) if before is None else spark.conf.set(key, before)
+
+
+@pytest.fixture(params=["driver", "tasks"])
+def execution(request, conf):
+    conf("spark.lance_fts.execution", request.param)
+    return request.param
+
+
+@pytest.fixture
+def uri(tmp_path):
+    return str(tmp_path / "t.lance")
+
+
+@pytest.fixture(scope="session")
+def docs_uri(tmp_path_factory):
+    return write_docs(tmp_path_factory.mktemp("docs") / "docs.lance", ROWS)
+
+
+@pytest.fixture(scope="session")
+def docs(spark, docs_uri):
+    """The table of ROWS, which is also the view `docs`. Tests do not change it."""
+    table = fts.table(spark, docs_uri)
+    table.to_df().createOrReplaceTempView("docs")
+    return table

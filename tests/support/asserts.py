@@ -1,0 +1,35 @@
+import re
+import uuid
+from contextlib import contextmanager
+
+import pytest
+from pyspark.errors import IllegalArgumentException
+
+
+@contextmanager
+def refused(pattern):
+    """Our refusals are a sentence or two, with no stack in them."""
+    with pytest.raises(IllegalArgumentException) as caught:
+        yield
+    message = str(caught.value)
+    assert re.search(pattern, message), message
+    assert "\n" not in message.strip() and len(message) < 700 and ".rs:" not in message, message
+
+
+def ids(frame):
+    return sorted(row.id for row in frame.select("id").collect())
+
+
+def ranked_ids(frame):
+    return [row.id for row in frame.collect()]
+
+
+def jobs_started(spark, action):
+    context, group = spark.sparkContext, uuid.uuid4().hex
+    context.setJobGroup(group, "")
+    try:
+        action()
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)
+    context._jsc.sc().listenerBus().waitUntilEmpty()
+    return len(context.statusTracker().getJobIdsForGroup(group))

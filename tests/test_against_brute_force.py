@@ -1,0 +1,43 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lance_spark_fts as fts
+from tests.support import engine
+from tests.support.brute_force import Corpus
+from tests.support.strategies import any_condition, history, play, pushed_condition
+
+
+def assert_agree(actual, expected, deleted):
+    """Deleted rows stay in Lance's statistics, so after a delete only the rows can be compared."""
+    assert sorted(actual) == sorted(expected)
+    assert deleted or actual == pytest.approx(expected, rel=1e-4)
+
+
+@settings(max_examples=120)
+@given(history, st.lists(pushed_condition, min_size=4, max_size=4), st.integers(1, 6))
+def test_the_scan(tmp_path_factory, history, conditions, limit):
+    uri = str(tmp_path_factory.mktemp("scan"))
+    rows, deleted = play(uri, history)
+    for condition in conditions:
+        sql = condition.sql()
+        everything = engine.scores(uri, sql)
+        assert_agree(everything, Corpus(rows).select(condition), deleted)
+        assert engine.scores(uri, sql, execution="tasks") == everything
+
+        best = engine.scores(uri, sql, limit)
+        assert list(engine.scores(uri, sql, limit, "tasks").items()) == list(best.items())
+        assert list(engine.scores(uri, sql, limit + 3).items())[:limit] == list(best.items())
+        assert list(best.items()) == list(everything.items())[:limit]
+
+
+@settings(max_examples=12)
+@given(history, st.lists(any_condition.filter(lambda each: "lance_" in each.sql()), min_size=3, max_size=3))
+def test_any_condition_in_spark(spark, execution, tmp_path_factory, history, conditions):
+    uri = str(tmp_path_factory.mktemp("spark"))
+    rows, deleted = play(uri, history)
+    fts.table(spark, uri).to_df().createOrReplaceTempView("generated")
+    for condition in conditions:
+        found = spark.sql(f"SELECT id, lance_score() FROM generated WHERE {condition.sql()}").collect()
+        assert len(found) == len(dict(found))
+        assert_agree(dict(found), Corpus(rows).select(condition), deleted)

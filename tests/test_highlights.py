@@ -1,0 +1,64 @@
+import pytest
+
+from lance_spark_fts._execution import outputs
+from lance_spark_fts._model.errors import Refusal
+from tests.support import engine
+from tests.support.tables import PLAIN, write_texts
+
+CODE = {"base_tokenizer": "code", "split_identifiers": True, "index_operators": True}
+BRACKETS = "pre=[,post=],escape=none"
+
+
+@pytest.mark.parametrize(
+    ("options", "condition", "expected"),
+    [
+        ({}, "lance_match(body, 'run cafe')", "She [runs] to the [Café], [running]."),
+        ({}, "lance_match(body, 'the hello', 'fuzziness=1')", "[Hallo], the [hello] and halls"),
+        ({}, "lance_match(body, 'hello', 'fuzziness=1,prefix_length=2')", "Hallo, [hello]"),
+        ({}, "lance_phrase(body, 'big car')", "big bus, red car, [big] [cars]"),
+        (PLAIN, "lance_phrase(body, 'a b c', 1)", "a x b x c [a] [b] x [c]"),
+        ({}, "lance_phrase(body, 'king of spain')", "king, the [King] of [Spain]"),
+        ({}, "lance_match(body, 'fox') OR NOT lance_match(body, 'dog')", "[fox] dog"),
+        ({}, "lance_match(body, 'fox') OR lance_match(body, 'dog cat', 'operator=AND')", "[fox] dog"),
+        ({}, "lance_query(body, 'fox OR (dog AND -cat) OR (+cat +bird)')", "[fox] dog cat"),
+        (CODE, "lance_match(body, 'user ::')", "get[User]Name(std[::]vector) [user]_id"),
+        (CODE, "lance_match(body, 'getUserName')", "x = [getUserName]()"),
+        ({"base_tokenizer": "icu"}, "lance_match(body, '東京')", "私は[東京]に住んでいます"),
+        ({"base_tokenizer": "whitespace"}, "lance_match(body, 'a.b')", "😀 a [A.B] b"),
+    ],
+)
+def test_marks(uri, options, condition, expected):
+    write_texts(uri, [expected.replace("[", "").replace("]", "")], **options)
+    assert engine.highlights(uri, condition, BRACKETS) == [expected]
+
+
+def test_html_is_escaped_by_default(uri):
+    write_texts(uri, ['<b>fox</b> & "amp"', "dog <i>", None])
+    assert engine.highlights(uri, "lance_match(body, 'fox amp') OR id > 0") == [
+        "&lt;b&gt;<mark>fox</mark>&lt;/b&gt; &amp; &quot;<mark>amp</mark>&quot;",
+        "dog &lt;i&gt;",
+        None,
+    ]
+
+
+def test_the_snippet_has_the_most_different_words(uri):
+    write_texts(uri, ["fox fox fox " + "filler " * 20 + "a fox met one dog there " + "filler " * 20, "short fox"])
+    found = engine.highlights(uri, "lance_match(body, 'fox dog')", f"{BRACKETS},max_chars=30")
+    assert found == ["…a [fox] met one [dog] there…", "short [fox]"]
+
+
+@pytest.mark.parametrize("order", ["lance_score() DESC", "id DESC"])
+def test_only_returned_rows_are_highlighted(uri, monkeypatch, order):
+    write_texts(uri, ["fox"] * 500)
+    sizes, highlight = [], outputs.highlight
+    monkeypatch.setattr(outputs, "highlight", lambda *given: sizes.append(len(given[-1])) or highlight(*given))
+    engine.scan_rows(
+        uri, f"SELECT lance_highlight(body) FROM t WHERE lance_match(body, 'fox') ORDER BY {order} LIMIT 3"
+    )
+    assert sizes == [3]
+
+
+def test_ngrams_are_refused(uri):
+    write_texts(uri, ["fox"], base_tokenizer="ngram", with_position=False)
+    with pytest.raises(Refusal, match="cannot mark column body"):
+        engine.highlights(uri, "lance_match(body, 'fox')")

@@ -1,0 +1,127 @@
+import lance
+import pyarrow as pa
+import pytest
+
+import lance_spark_fts as fts
+from tests.conftest import ROWS
+from tests.support.asserts import refused
+from tests.support.brute_force import Corpus, Match, MultiMatch, Phrase
+from tests.support.tables import index
+
+TEXTS = ["fox dog", "hello world", "absent", "", None, "hello world"]
+
+
+@pytest.fixture(scope="module")
+def queries(spark):
+    values = ", ".join(f"({id_}, {'NULL' if text is None else repr(text)})" for id_, text in enumerate(TEXTS))
+    frame = spark.sql(f"SELECT * FROM VALUES {values} AS q(id, text)")
+    frame.createOrReplaceTempView("queries")
+    return frame
+
+
+def expected(search, limit, keep=lambda row: True, left=False):
+    rows = []
+    for query, text in enumerate(TEXTS):
+        scores = {id_: score for id_, score in Corpus(ROWS).select(search(text or "")).items() if keep(ROWS[id_])}
+        best = sorted(scores, key=lambda id_: (-round(scores[id_], 5), id_))[:limit]
+        rows += [
+            (query, rank, id_, ROWS[id_]["body"], pytest.approx(scores[id_], rel=1e-5))
+            for rank, id_ in enumerate(best, 1)
+        ]
+        rows += [(query, None, None, None, None)] * (left and not best)
+    return rows
+
+
+def found(frame):
+    return sorted(
+        map(tuple, frame.select("query_id", "_rank", "id", "body", "_score").collect()),
+        key=lambda row: (row[0], row[1] or 0),
+    )
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "search"),
+    [
+        ("body", {"limit": 3}, lambda text: Match("body", text)),
+        ("body", {"limit": None, "operator": "AND", "fuzziness": 1}, lambda text: Match("body", text, "AND", 1)),
+        ("body", {"limit": None, "kind": "phrase", "slop": 1}, lambda text: Phrase("body", text, 1)),
+        ("body", {"limit": 2, "kind": "query"}, lambda text: Match("body", text)),
+        (["title", "body"], {"limit": 2, "boosts": [3, 1]}, lambda text: MultiMatch(text, boosts=(3, 1))),
+    ],
+)
+def test_each_query_gets_its_best_hits(docs, queries, columns, options, search):
+    joined = docs.search_join(queries, "TEXT", columns, **options)
+    assert joined.columns == ["query_id", "text", "id", "title", "body", "year", "_score", "_rank"]
+    assert found(joined) == expected(search, options["limit"])
+
+
+@pytest.mark.parametrize("how", ["inner", "left"])
+@pytest.mark.parametrize(
+    ("index_bytes", "condition", "keep"),
+    [
+        ("1g", "year > 2020", lambda row: (row["year"] or 0) > 2020),
+        ("1g", "year % 2 = 0", lambda row: (row["year"] or 1) % 2 == 0),
+        ("1k", "year > 2020", lambda row: (row["year"] or 0) > 2020),
+    ],
+    ids=["pushed", "filter in Spark", "index split"],
+)
+def test_filters_and_large_indexes(docs, queries, conf, how, index_bytes, condition, keep):
+    conf("spark.lance_fts.worker.max_index_bytes", index_bytes)
+    joined = docs.search_join(queries, "text", "body", 3, how, filter=condition, select=["id", "body"])
+    assert joined.columns == ["query_id", "text", "id", "body", "_score", "_rank"]
+    assert found(joined) == expected(lambda text: Match("body", text), 3, keep, how == "left")
+
+
+def test_refusals(docs, queries):
+    with refused("no column txt. Did you mean text"):
+        docs.search_join(queries, "txt", "body")
+    with refused("id of the queries is not a string"):
+        docs.search_join(queries, "id", "body")
+    with refused("two columns named query_id"):
+        docs.search_join(queries.selectExpr("*", "1 AS query_id"), "text", "body")
+    with refused("how .* inner or left"):
+        docs.search_join(queries, "text", "body", how="outer")
+    with refused("year holds int32"):
+        docs.search_join(queries, "text", "year")
+
+
+@pytest.mark.spark4
+def test_the_table_function(spark, docs_uri, queries):
+    lateral = "SELECT q.id AS query_id, h.* FROM queries q, LATERAL lance_search(:uri, q.text, {}) h"
+    assert found(spark.sql(lateral.format("'title, body', 2"), {"uri": docs_uri})) == expected(MultiMatch, 2)
+    phrases = spark.sql(lateral.format("array('body'), NULL, 'kind=phrase,slop=1'"), {"uri": docs_uri})
+    assert found(phrases) == expected(lambda text: Phrase("body", text, 1), None)
+    alone = spark.sql(f"SELECT 1 AS query_id, * FROM lance_search('{docs_uri}', 'hello world', 'body')")
+    assert found(alone) == [row for row in expected(lambda text: Match("body", text), 10) if row[0] == 1]
+    with pytest.raises(Exception, match="no column bdy"):
+        spark.sql(f"SELECT * FROM lance_search('{docs_uri}', 'x', 'bdy')").collect()
+
+
+@pytest.fixture(scope="module", params=[pa.list_(pa.float32(), 2), pa.list_(pa.float32())], ids=["fixed", "from Spark"])
+def vectors(request, spark, tmp_path_factory):
+    rows = {"id": [0, 1, 2, 3, 4], "body": ["fox fox", "fox dog", "dog", "cat", "fox a b c"]}
+    rows["embedding"] = pa.array([[9, 0], [2, 0], [1, 0], [3, 0], None], request.param)
+    dataset = lance.write_dataset(pa.table(rows), tmp_path_factory.mktemp("vectors"), max_rows_per_file=2)
+    index(dataset, "body")
+    return fts.table(spark, dataset.uri)
+
+
+def test_hybrid_search(vectors, execution):
+    def fused(**options):
+        frame = vectors.hybrid_search("fox", "body", [0, 0], "embedding", **options)
+        assert frame.columns == ["id", "body", "embedding", "_score", "_text_rank", "_vector_rank"]
+        return [(row.id, row._text_rank, row._vector_rank, pytest.approx(row._score)) for row in frame.collect()]
+
+    assert fused(limit=4) == [(1, 2, 2, 2 / 62), (0, 1, 4, 1 / 61 + 1 / 64), (2, None, 1, 1 / 61), (3, None, 3, 1 / 63)]
+    assert fused(filter="id IN (1, 3)", candidates=1, rank_constant=0) == [(1, 1, 1, 2.0)]
+    by_dot = vectors.hybrid_search("", "body", [1, 0], "embedding", metric="dot")
+    assert [row.id for row in by_dot.collect()] == [0, 3, 1, 2]
+
+
+def test_hybrid_refusals(vectors):
+    with refused("body holds string, not vectors"):
+        vectors.hybrid_search("fox", "body", [0, 0], "body")
+    with refused("cannot evaluate this one"):
+        vectors.hybrid_search("fox", "body", [0, 0], "embedding", filter="id % 2 = 0")
+    with refused("finite numbers"):
+        vectors.hybrid_search("fox", "body", [float("nan"), 0], "embedding")

@@ -1,0 +1,124 @@
+"""Declaring, filling and indexing tables in SQL."""
+
+import lance
+import pytest
+from pyspark.errors import AnalysisException, ParseException
+
+from tests.support.asserts import ids, refused
+from tests.support.tables import write_texts
+
+
+def run(spark, sql):
+    return [row.asDict() for row in spark.sql(sql).collect()]
+
+
+@pytest.fixture
+def notes(spark):
+    yield "notes"
+    spark.catalog.dropTempView("notes")
+    spark.sql("DROP TABLE IF EXISTS notes")
+
+
+def test_index_statements(spark, notes, uri):
+    run(spark, f"CREATE TEMPORARY VIEW notes USING lance_fts OPTIONS (path '{write_texts(uri, ['getUser'])}')")
+    assert run(spark, "alter table notes drop index body_idx;") == [{"index_name": "body_idx", "status": "dropped"}]
+    create = "/* again */ ALTER TABLE `notes` CREATE INDEX `my idx` USING Inverted(BODY) WITH (analyzer = 'code', split_identifiers = {})"
+    run(spark, create.format("false"))
+    assert run(spark, create.format("TRUE")) == [{"fragments_indexed": 1, "index_name": "my idx"}]
+    run(spark, "INSERT INTO notes (body, id) VALUES ('setUser', 1)")
+    (shown,) = run(spark, "SHOW INDEX IN notes")
+    assert shown.pop("size_bytes") > 0
+    assert shown == {
+        "name": "my idx",
+        "fields": ["body"],
+        "index_type": "inverted",
+        "indexed_percent": 50,
+        "num_segments": 1,
+    } | {f"num_{state}_{unit}": 1 for state in ("indexed", "unindexed") for unit in ("fragments", "rows")}
+    assert run(spark, "ALTER TABLE notes REFRESH INDEX `my idx`") == [
+        {"fragments_indexed": 1, "segments_added": 1, "index_name": "my idx"}
+    ]
+    compacted = run(spark, "OPTIMIZE TABLE notes WITH (target_rows_per_fragment = 10)")
+    assert compacted == [{"fragments_removed": 2, "fragments_added": 1, "files_removed": 2, "files_added": 1}]
+    assert ids(spark.sql("SELECT id FROM notes WHERE lance_match(body, 'user')")) == [0, 1]
+    with refused("USING btree is not a full-text index"):
+        run(spark, "ALTER TABLE notes CREATE INDEX b USING btree (id)")
+
+
+def test_statements_on_other_tables_pass_through(spark, notes):
+    run(spark, "CREATE TABLE notes (id int, `lance_match` string) USING parquet")
+    run(spark, "INSERT INTO notes VALUES (1, 'lance_match(a, b) USING lance_fts')")
+    assert ids(spark.sql("SELECT id, lance_match FROM notes -- lance_score()")) == [1]
+    for statement in "OPTIMIZE notes", "OPTIMIZE missing", "ALTER TABLE notes REFRESH INDEX i":
+        with pytest.raises((ParseException, AnalysisException)):
+            spark.sql(statement)
+
+
+@pytest.mark.spark4
+def test_one_script_declares_fills_indexes_and_searches(spark, notes, tmp_path):
+    uri = tmp_path / "my notes"
+    run(
+        spark,
+        f"CREATE TABLE notes (id BIGINT, body STRING, price DECIMAL(5, 2)) USING lance_fts OPTIONS (path '{uri}')",
+    )
+    run(spark, "INSERT INTO notes SELECT id, 'a fox', 1 FROM range(2)")
+    run(spark, "ALTER TABLE notes CREATE INDEX i USING fts (body)")
+    run(spark, "INSERT INTO TABLE default.notes BY NAME SELECT 'foxes' AS body, 2 AS id")
+    run(spark, "INSERT INTO notes SELECT id + 10, body, price FROM notes WHERE lance_phrase(body, 'a fox')")
+    assert (
+        ids(spark.sql("SELECT id FROM notes WHERE lance_match(body, 'fox')"))
+        == ids(spark.table("notes"))
+        == [0, 1, 2, 10, 11]
+    )
+    run(spark, "INSERT OVERWRITE notes VALUES (7, 'fox', NULL)")
+    assert ids(spark.sql("SELECT id FROM default.notes WHERE lance_match(body, 'fox')")) == [7]
+    run(spark, "DROP TABLE notes")
+    assert lance.dataset(uri).count_rows() == 1
+
+
+@pytest.mark.spark4
+def test_a_table_made_from_another_is_its_own(spark, notes, uri, tmp_path):
+    run(spark, f"CREATE TABLE original USING lance_fts LOCATION '{write_texts(uri, ['fox', 'dog'])}'")
+    create = f"CREATE TABLE {{}} notes USING lance_fts OPTIONS (path = '{tmp_path}/copy') AS SELECT * FROM original WHERE id = 1"
+    run(spark, create.format(""))
+    run(spark, create.format("IF NOT EXISTS"))
+    run(spark, "INSERT INTO notes VALUES (5, 'x')")
+    assert (ids(spark.table("notes")), ids(spark.table("original"))) == ([1, 5], [0, 1])
+    run(spark, "DROP TABLE original")
+
+
+@pytest.mark.spark4
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("USING lance_fts", "needs a path"),
+        ("USING lance_fts OPTIONS (path '{uri}2')", "no Lance table at"),
+        ("USING lance_fts OPTIONS (path '{uri}') AS SELECT 1 AS id", "already exists"),
+        ("(id bigint, text string) USING lance_fts OPTIONS (path '{uri}')", "column text"),
+        ("(id bigint) USING lance_fts PARTITIONED BY (id)", "Declare a Lance table as"),
+    ],
+)
+def test_bad_declarations(spark, notes, uri, rest, message):
+    write_texts(uri, ["fox"])
+    with refused(message):
+        run(spark, f"CREATE TABLE notes {rest.format(uri=uri)}")
+    assert (spark.catalog.tableExists("notes"), lance.dataset(uri).version) == (False, 2)
+
+
+@pytest.mark.spark4
+def test_a_catalog_table_of_an_older_version(spark, notes, uri):
+    write_texts(uri, ["fox", "fox"])
+    lance.dataset(uri).delete("id = 0")
+    run(spark, f"CREATE TABLE notes USING lance_fts OPTIONS (path '{uri}', version 2)")
+    assert ids(spark.sql("SELECT id FROM notes WHERE lance_match(body, 'fox')")) == ids(spark.table("notes")) == [0, 1]
+
+
+@pytest.mark.spark4
+@pytest.mark.classic
+def test_the_data_source_is_searched_and_pushed_down(spark, uri):
+    frame = spark.read.format("lance_fts").load(write_texts(uri, ["fox", "dog"]))
+    assert (ids(frame.filter("lance_match(body, 'dog')")), frame.filter("id = 0").count(), frame.count()) == ([1], 1, 2)
+    assert (
+        "filter: `id` IS NOT NULL AND `id` = 0; columns: [body]"
+        in frame.filter("id = 0").select("body")._jdf.queryExecution().toString()
+    )
