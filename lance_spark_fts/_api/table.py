@@ -15,7 +15,6 @@ from lance_spark_fts._delivery.literals import local_frame, sql_string
 from lance_spark_fts._frontends.frontend import Frontend
 from lance_spark_fts._maintenance import indexing, reports
 from lance_spark_fts._maintenance.optimizing import optimize
-from lance_spark_fts._model.columns import parse_path, quote
 from lance_spark_fts._model.errors import Refusal
 from lance_spark_fts._model.options import count_argument, format_options, one_of, parse_options, read_options
 from lance_spark_fts._model.predicates import Predicate

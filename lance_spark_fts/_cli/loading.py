@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StringType, StructField, StructType
 
 from lance_spark_fts._model.errors import Refusal, shorten
 
@@ -30,6 +31,7 @@ class Source:
         if len(self._separator) != 1:
             raise Refusal(f"--separator must be one character or `tab`, not {separator!r}.")
         self._rows = None
+        self._header: list[str] = []
         if files and self._format != "parquet":
             self._rows = sum(map(self._count_csv if self._format == "csv" else self._count_json, files))
 
@@ -41,8 +43,9 @@ class Source:
             frame = reader.json(self._paths)
         else:
             # Every column stays text, so leading zeros and long numbers survive.
-            reader = reader.options(header=True, multiLine=True, escape='"', enforceSchema=False)
-            frame = reader.csv(self._paths, sep=self._separator, encoding=self._encoding)
+            reader = reader.options(header=True, multiLine=True, escape='"', enforceSchema=bool(self._header))
+            schema = StructType([StructField(name, StringType()) for name in self._header]) if self._header else None
+            frame = reader.csv(self._paths, schema, sep=self._separator, encoding=self._encoding)
         frame = frame.toDF(*(name.strip() for name in frame.columns))
         if self._format == "csv":
             frame = frame.filter("trim(concat_ws('', *)) != ''")
@@ -65,7 +68,10 @@ class Source:
                     raise Refusal(
                         f"The header of {file} is one column, {shorten(header[0])!r}. Give --separator {other!r}."
                     )
-                rows = 0
+                names = [name.strip() or f"_c{place}" for place, name in enumerate(header)]
+                if self._header not in ([], names):
+                    raise Refusal(f"The header of {file} differs from that of the files before it. Load it separately.")
+                self._header, rows = names, 0
                 for row in filled:
                     rows += 1
                     if len(row) != len(header):

@@ -52,7 +52,9 @@ def mend_unpersist(probe: DataFrame) -> None:
     @wraps(unpersist)
     def also_as_cached(self: DataFrame, blocking: bool = False) -> DataFrame:
         session = self.sparkSession._jsparkSession
-        session.sharedState().cacheManager().uncacheQuery(session, self._jdf.queryExecution().normalized(), False, blocking)
+        session.sharedState().cacheManager().uncacheQuery(
+            session, self._jdf.queryExecution().normalized(), False, blocking
+        )
         return unpersist(self, blocking)
 
     DataFrame.unpersist = also_as_cached  # type: ignore[method-assign]

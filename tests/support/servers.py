@@ -5,12 +5,16 @@ import signal
 import socket
 import subprocess
 import sys
+import textwrap
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pyspark
 
+ROOT = Path(__file__).parents[2]
+START = ROOT / "docker/start"
 SPARK_HOME = Path(pyspark.__file__).parent
 SPARK_ENV = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 
@@ -70,3 +74,37 @@ def connect_server(folder, master, conf):
     command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
     with server(command, folder, port, SPARK_ENV):
         yield f"sc://127.0.0.1:{port}"
+
+
+@contextmanager
+def s3_server(folder):
+    """Yields the storage options that reach it, and the environment that docker/start needs."""
+    # Below the ports that the kernel hands out, since the server derives seven more from this one.
+    port = next(
+        p for p in range(11_000, 21_000, 10) if not any(listens(p + n + m) for n in range(4) for m in (0, 10_000))
+    )
+    options = {"endpoint": f"http://127.0.0.1:{port}", "region": "us-east-1", "allow_http": "true"}
+    options |= {"access_key_id": "AKIDLOOPBACK", "secret_access_key": "hunter2-hunter2"}
+    env = {
+        "S3_ENDPOINT": options["endpoint"],
+        "S3_ACCESS_KEY": options["access_key_id"],
+        "S3_SECRET_KEY": options["secret_access_key"],
+    }
+    path = f"{ROOT / '.tools/seaweedfs/bin'}{os.pathsep}{os.environ['PATH']}"
+    with server([START, "s3"], folder, port, env | {"PATH": path}):
+        wait_for(lambda: has_bucket(port + 3), "the bucket")
+        yield options, env
+
+
+def has_bucket(filer_port):
+    with closing(HTTPConnection("127.0.0.1", filer_port)) as filer:
+        filer.request("GET", "/buckets/docs/")
+        return filer.getresponse().status == 200
+
+
+def python(script, *arguments, **options):
+    """Runs a script in a process of its own."""
+    command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+    assert done.returncode == 0, done.stderr[-4000:]
+    return done

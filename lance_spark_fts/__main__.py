@@ -1,0 +1,3 @@
+from lance_spark_fts._cli.main import main
+
+main()

@@ -1,0 +1,34 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import lance_spark_fts
+
+PACKAGE = Path(lance_spark_fts.__file__).parent
+# Each may import only from those before it.
+LAYERS = ["_model", "_execution", "_planning", "_maintenance", "_delivery", "_frontends", "_api", "_cli"]
+
+
+def imports(folder):
+    for file in (PACKAGE / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                yield from ((file, getattr(node, "module", None) or alias.name) for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for place, layer in enumerate(LAYERS):
+        forbidden = [f"lance_spark_fts.{later}" for later in LAYERS[place + 1 :]] + ["pyspark"] * (
+            place < LAYERS.index("_delivery")
+        )
+        assert [(file, name) for file, name in imports(layer) if name.startswith(tuple(forbidden))] == []
+
+
+def test_only_the_catalyst_front_end_imports_py4j():
+    assert {file.parent.name for file, name in imports(".") if name.startswith("py4j")} == {"catalyst"}
+
+
+def test_importing_the_package_loads_neither_spark_nor_lance():
+    script = "import sys, lance_spark_fts; print({'pyspark', 'lance'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
