@@ -2,7 +2,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from pyspark.sql import SparkSession
 
 import lance_spark_fts as fts
@@ -11,8 +11,14 @@ from tests.support.servers import connect_server
 from tests.support.tables import random_rows, write_docs
 
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+# Shrinking a failure would run Spark for many minutes.
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    phases=[Phase.generate],
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 

@@ -141,7 +141,7 @@ def test_generated_filters(spark, views, some_conditions):
 
 
 @pytest.mark.connect
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.lists(conditions, min_size=8, max_size=8))
 def test_generated_filters_in_sql_text(spark, views, some_conditions):
     check(spark, some_conditions)

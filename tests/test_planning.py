@@ -206,6 +206,14 @@ def test_a_limit_skips_no_fragment(spark, execution, uri):
     assert ids(spark.sql("SELECT id FROM sparse WHERE lance_match(body, 'fox') LIMIT 1")) == [399]
 
 
+@pytest.mark.parametrize(("condition", "first"), [("id >= 0", 0), ("id >= 300", 300), ("id >= 3997", 3997)])
+def test_a_limit_on_a_common_term_takes_the_earliest_rows(uri, condition, first):
+    texts = [f"{'fox ' * (1 + id_ % 5)}dog" for id_ in range(4_000)]
+    index(lance.write_dataset(pa.table({"id": range(4_000), "body": texts}), uri, max_rows_per_file=100), "body")
+    found, _ = engine.scan_rows(uri, f"SELECT id FROM t WHERE lance_match(body, 'fox') AND {condition} LIMIT 3")
+    assert found["id"].to_pylist() == [first, first + 1, first + 2]
+
+
 def test_a_table_with_a_score_column_is_read_but_not_searched(spark, uri):
     write_texts(uri, ["fox"])
     lance.dataset(uri).add_columns({"_score": "1.5"})

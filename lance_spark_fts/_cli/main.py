@@ -75,6 +75,7 @@ def search(
     storage: Storage = None,
 ) -> None:
     """Print the best rows for a query, without Spark."""
+    _skip_pandas()
     from lance_spark_fts._cli import searching
     from lance_spark_fts._model.tables import locate
 
@@ -88,6 +89,7 @@ def info(
     table: TablePath, json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False, storage: Storage = None
 ) -> None:
     """Show a table's indexes, and whether a refresh or an optimize is due."""
+    _skip_pandas()
     from lance_spark_fts._cli import searching
     from lance_spark_fts._model.tables import locate
 
@@ -134,6 +136,11 @@ def _cause(error: Exception) -> str:
     # Spark wraps what a task or the JVM raised in a stack trace.
     raised = [found[1] for line in lines if (found := re.search(r"(?:Refusal|[a-z]Error|Exception): (.+)", line))]
     return shorten(raised[-1] if raised and len(lines) > 2 else lines[0], 600)
+
+
+def _skip_pandas() -> None:
+    """pyarrow imports it wherever it is installed, which would double the time of a command that has no use for it."""
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
 
 
 def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:

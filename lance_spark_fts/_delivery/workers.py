@@ -38,7 +38,10 @@ def worker_function(
             ) from None
         prepare_worker(cpus)
         target, rest = pickle.loads(call)
-        return target(batches, *rest)
+        yield from target(batches, *rest)
+        # Spark ends a worker that leaves input unread, and the next would have to import and open everything again.
+        for _ in batches:
+            pass
 
     run.__name__ = name
     return run

@@ -40,6 +40,9 @@ class Hits:
     def where(self, keep: Mask) -> "Hits":
         return Hits(self.ids[keep], self.scores[keep], self.floor)
 
+    def at(self, places: NDArray[np.intp]) -> "Hits":
+        return Hits.of(self.ids[places], self.scores[places], self.floor)
+
     def above_floor(self) -> "Hits":
         return self if self.complete else self.where(self.scores > self.floor)
 

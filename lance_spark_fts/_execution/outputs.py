@@ -34,7 +34,7 @@ class OutputReader:
     """Runs each query at most once, however many outputs and batches need it."""
 
     def __init__(self, fusion: Fusion | None = None) -> None:
-        self._fusion = fusion
+        self.fusion = fusion
         self._hits: dict[bytes, Hits] = {}
 
     def remember(self, query: Query, hits: Hits) -> None:
@@ -59,15 +59,15 @@ class OutputReader:
                 return stored
             case "matched":
                 matched = self._search(scope, output.matched.query).contains(ids)
-                return pa.array(matched, mask=stored.to_numpy(zero_copy_only=False))
+                return pa.array(matched, mask=None if stored is None else stored.to_numpy(zero_copy_only=False))
             case "score":
                 return pa.array(self._search(scope, output.score).scores_of(ids))
             case "highlight":
                 return highlight(scope, output.highlight, ids, stored)
         if output.computed == POSITION:
             return pa.array(scope.positions(ids).view(np.int64))
-        assert self._fusion is not None
-        return self._fusion.column(output.computed, ids)
+        assert self.fusion is not None
+        return self.fusion.column(output.computed, ids)
 
     def _search(self, scope: Scope, query: Query) -> Hits:
         key = query.SerializeToString()

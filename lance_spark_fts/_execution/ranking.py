@@ -1,4 +1,6 @@
-"""The best rows of a search, exact and stable across ties."""
+"""The first rows of a search, by score or in the table's order, exact and stable across ties."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +9,9 @@ from lance_spark_fts._execution.corrections import TIE_MARGIN
 from lance_spark_fts._execution.hits import Hits, RowIds, Scores
 from lance_spark_fts._execution.scope import Scope
 from lance_spark_fts._execution.searcher import search
-from lance_spark_fts._model.scan_pb2 import Query
+from lance_spark_fts._model.scan_pb2 import Partition, Query
+
+_FEW_HITS = 1_000
 
 
 def top_hits(scope: Scope, query: Query, count: int, condition: str) -> Hits:
@@ -23,6 +27,20 @@ def top_hits(scope: Scope, query: Query, count: int, condition: str) -> Hits:
         if hits.complete or len(hits) >= count:
             break
     return hits.top_with_ties(count)
+
+
+def earliest_hits(scope: Scope, query: Query, count: int, condition: str) -> Hits:
+    """Hits that include the first `count` that pass the condition. A common term has them in the first fragments."""
+    hits = search(scope, query, _FEW_HITS)
+    whole = scope.partition or Partition(stop=len(scope.snapshot.fragments))
+    for share in () if hits.complete else (32, 4):
+        first = replace(
+            scope,
+            partition=Partition(start=whole.start, stop=whole.start + 1 + (whole.stop - whole.start - 1) // share),
+        )
+        if len(found := passing(first, search(first, query), condition)) >= count:
+            return found
+    return hits if hits.complete else search(scope, query)
 
 
 def ranked(scope: Scope, query: Query, count: int | None, condition: str) -> tuple[RowIds, Scores]:

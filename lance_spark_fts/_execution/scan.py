@@ -6,9 +6,9 @@ import pyarrow as pa
 
 from lance_spark_fts._execution.failures import lance_errors
 from lance_spark_fts._execution.fusion import fuse
-from lance_spark_fts._execution.hits import RowIds
+from lance_spark_fts._execution.hits import Hits
 from lance_spark_fts._execution.outputs import OutputReader, output_schema
-from lance_spark_fts._execution.ranking import best_first, top_hits
+from lance_spark_fts._execution.ranking import best_first, earliest_hits, top_hits
 from lance_spark_fts._execution.scope import Scope
 from lance_spark_fts._execution.searcher import search
 from lance_spark_fts._execution.snapshots import open_snapshot
@@ -51,44 +51,50 @@ def _scan(scope: Scope, request: ScanRequest, max_hits: int | None) -> Iterator[
     limit = request.limit if request.HasField("limit") else None
     if limit == 0:
         return
-    reader, sorted_already = OutputReader(), False
-    if request.HasField("nearest"):
-        fusion = fuse(scope, request)
-        scope, reader = scope.only(fusion.ids), OutputReader(fusion)
-    elif not request.HasField("restriction"):
-        scope = scope.where(request.filter)
-    elif (
-        limit and request.order and request.order[0].descending and request.order[0].value.score == request.restriction
-    ):
-        sorted_already = len(request.order) == 1 or _is_table_order(request.order[1])
-        scope = scope.only(_best_rows(scope, request, reader, cut_ties=sorted_already and not request.keep_ties))
-    else:
-        hits = search(
-            scope, request.restriction, None if limit or is_count(request) or max_hits is None else max_hits + 1
-        )
-        if not hits.complete:
-            raise _TooLarge
+    reader = OutputReader(fuse(scope, request) if request.HasField("nearest") else None)
+    if reader.fusion is not None:
+        scope = scope.only(reader.fusion.ids)
+    elif request.HasField("restriction"):
+        hits = _hits(scope, request, max_hits)
         reader.remember(request.restriction, hits)
-        scope = scope.only(hits.ids).where(request.filter)
+        scope = scope.only(hits.ids).where("" if _is_ranked(request) else request.filter)
+    else:
+        scope = scope.where(request.filter)
 
     if is_count(request):
         yield pa.record_batch([pa.array([scope.count()], pa.int64())], names=[request.outputs[0].name])
         return
     if limit and request.order:
-        if not sorted_already:
+        if scope.row_ids is None or len(scope.row_ids) > limit:
             keys = reader.read(scope, [key.value for key in request.order])
-            chosen = first_rows(keys, request.order, limit, keep_ties=request.keep_ties)
-            scope = Scope(scope.snapshot, scope.partition, chosen)
+            scope = Scope(
+                scope.snapshot, scope.partition, first_rows(keys, request.order, limit, keep_ties=request.keep_ties)
+            )
         limit = None
     for _, batch in reader.read(scope, request.outputs, limit):
         yield batch
 
 
+def _hits(scope: Scope, request: ScanRequest, max_hits: int | None) -> Hits:
+    """At least those that the answer needs. Of a ranked request, only ones that pass its filter."""
+    query = request.restriction
+    if _is_ranked(request):
+        hits = top_hits(scope, query, request.limit, request.filter)
+        more_keys = request.keep_ties or (len(request.order) > 1 and not _is_table_order(request.order[1]))
+        return hits if more_keys else hits.at(best_first(scope, hits)[: request.limit])
+    if request.HasField("limit") and not request.order:
+        return earliest_hits(scope, query, request.limit, request.filter)
+    unbounded = max_hits is None or request.HasField("limit") or is_count(request)
+    hits = search(scope, query, None if unbounded else (max_hits or 0) + 1)
+    if not hits.complete:
+        raise _TooLarge
+    return hits
+
+
+def _is_ranked(request: ScanRequest) -> bool:
+    first = request.order[0] if request.order else SortKey()
+    return first.descending and first.value.HasField("score") and first.value.score == request.restriction
+
+
 def _is_table_order(key: SortKey) -> bool:
     return key.value.HasField("computed") and key.value.computed == POSITION and not key.descending
-
-
-def _best_rows(scope: Scope, request: ScanRequest, reader: OutputReader, *, cut_ties: bool) -> RowIds:
-    hits = top_hits(scope, request.restriction, request.limit, request.filter)
-    reader.remember(request.restriction, hits)
-    return hits.ids[best_first(scope, hits)[: request.limit]] if cut_ties else hits.ids

@@ -1,6 +1,6 @@
 """The part of a snapshot that one task reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,8 @@ _BATCH_BYTES = 8 << 20
 _READ_AHEAD_BYTES = 128 << 20
 # Listing more rows than this costs a search more than it saves.
 _FEW_ROWS = 20_000
+_TAKEN_ROWS = 2_000
+_NO_COLUMNS = pa.RecordBatch.from_arrays([])
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,14 @@ class Scope:
         """Streams rows in the table's order. `columns` are Lance SQL expressions by name."""
         if self.is_empty:
             return
-        if self.row_ids is not None and not columns and not self.filter:
-            ids = self.row_ids[np.argsort(self.positions(self.row_ids))][:limit]
-            for start in range(0, len(ids), BATCH_ROWS):
-                yield ids[start : start + BATCH_ROWS], pa.RecordBatch.from_arrays([])
+        dataset, ids = self.snapshot.dataset, self.row_ids
+        if ids is not None and not self.filter and (not columns or self._are_few(ids)):
+            ids = ids[np.argsort(self.positions(ids))][:limit]
+            for part in (ids[start : start + BATCH_ROWS] for start in range(0, len(ids), BATCH_ROWS)):
+                # Taking rows by id is private in pylance. A scan of the same rows costs a batch for each fragment.
+                yield part, dataset._take_rows(part.tolist(), columns).to_batches()[0] if columns else _NO_COLUMNS
             return
-        scanner = self.snapshot.dataset.scanner(
+        scanner = dataset.scanner(
             columns,
             limit=limit,
             with_row_id=True,
@@ -71,9 +75,11 @@ class Scope:
             io_buffer_size=_READ_AHEAD_BYTES,
             **self.scanner_options,
         )
-        for batch in scanner.to_batches():
-            if batch.num_rows:
-                yield batch["_rowid"].to_numpy(), batch
+        for batch in _coalesced(scanner.to_batches()):
+            yield batch["_rowid"].to_numpy(), batch
+
+    def _are_few(self, ids: RowIds) -> bool:
+        return len(ids) <= _TAKEN_ROWS and len(ids) * self.snapshot.size_bytes <= _BATCH_BYTES * self.snapshot.rows
 
     def all_row_ids(self) -> RowIds:
         return np.concatenate([NO_ROWS, *(ids for ids, _ in self.read({}))])
@@ -91,3 +97,21 @@ class Scope:
             return row_ids
         addresses: RowIds = dataset.get_row_addresses(pa.array(row_ids)).to_numpy()
         return addresses
+
+
+def _coalesced(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Lance ends a batch with each fragment, and every batch has its cost in Python and in Spark."""
+    pending: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        pending.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
+        if rows >= BATCH_ROWS // 4 or (rows and size >= _BATCH_BYTES // 4):
+            yield from _joined(pending)
+            pending, rows, size = [], 0, 0
+    if rows:
+        yield from _joined(pending)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    return batches if len(batches) == 1 else list(pa.Table.from_batches(batches).combine_chunks().to_batches())

@@ -34,12 +34,16 @@ class Frontend(ABC):
     def scan(self, scan: Scan) -> DataFrame: ...
 
     @abstractmethod
-    def best_rows(self, table: Table, condition: str, limit: int | None) -> DataFrame:
-        """The rows that pass a SQL condition with searches in it, and their `_score`, best first."""
+    def query(self, table: Table, text: str) -> DataFrame:
+        """A SELECT from this one table, which it calls `searched`."""
 
     @abstractmethod
     def table_named(self, name: str) -> Table | None:
         """The Lance table that a catalog table or a view is, if it is one."""
+
+    def best_rows(self, table: Table, condition: str, limit: int | None) -> DataFrame:
+        text = f"SELECT *, lance_score() AS _score FROM searched WHERE {condition} ORDER BY _score DESC"
+        return self.query(table, text if limit is None else f"{text} LIMIT {limit}")
 
     def check_catalog_table(self, table: Table) -> None:  # noqa: B027
         """Refuses a table that this session could declare but not find again."""

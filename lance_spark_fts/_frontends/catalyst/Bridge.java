@@ -2,7 +2,7 @@
 // lambdas). It holds no search logic. It keeps unrelated plans from reaching Python, describes the others as JSON,
 // applies the edits that come back, and turns Python's answers into rows.
 //
-// bridge.py fills in $Seq, $IndexedSeq and $Session, whose packages differ between Spark versions.
+// bridge.py fills in $Seq, $IndexedSeq, $Session and $Dataset, whose packages differ between Spark versions.
 
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.lang.reflect.Constructor;
@@ -100,10 +100,22 @@ public class Bridge {
     python = null;
   }
 
-  public Object frame($Session session, String schema, String request, String label, boolean planned, boolean onDriver) {
+  /** A DataFrame of one table, or of a SELECT from it, which is analyzed once where a chain is at each step. */
+  public Object frame(
+      $Session session, String schema, String request, String label, boolean planned, boolean onDriver, String select)
+      throws Exception {
     StructType type = (StructType) DataType.fromJson(schema);
+    List output = new ArrayList();
+    for (StructField field : type.fields()) output.add(attribute(field.name(), field.dataType()));
     long size = session.sessionState().conf().defaultSizeInBytes();
-    return session.baseRelationToDataFrame(new Table(session, type, planned ? PLANNED : LIVE, request, label, size, onDriver));
+    Table table = new Table(session, type, planned ? PLANNED : LIVE, request, label, size, onDriver);
+    LogicalPlan plan = (LogicalPlan) create(LogicalRelation.class, new Object[] {table, seq(output)});
+    if (!select.isEmpty()) plan = withLeaf(session.sessionState().sqlParser().parsePlan(select), plan);
+    return $Dataset.ofRows(session, plan);
+  }
+
+  static LogicalPlan withLeaf(LogicalPlan plan, LogicalPlan leaf) {
+    return plan.children().isEmpty() ? leaf : withChild(plan, withLeaf(onlyChild(plan), leaf));
   }
 
   public String describeSession($Session session) throws Exception {
@@ -502,7 +514,7 @@ public class Bridge {
       if (tableOf(node) != null) return answer instanceof byte[] ? local(node, decode((byte[]) answer)) : tasks(node, answer);
       LogicalPlan child = over(onlyChild(node), answer);
       if (!(child instanceof LocalRelation) || node instanceof Project || node instanceof Filter) {
-        LogicalPlan above = (LogicalPlan) node.withNewChildren(seq(Collections.singletonList(child)));
+        LogicalPlan above = withChild(node, child);
         return child instanceof LocalRelation ? (LogicalPlan) ((Rule) ConvertToLocalRelation$.MODULE$).apply(above) : above;
       }
       List rows = list(((LocalRelation) child).data());
@@ -644,6 +656,10 @@ public class Bridge {
 
   static LogicalPlan onlyChild(LogicalPlan plan) {
     return (LogicalPlan) plan.children().apply(0);
+  }
+
+  static LogicalPlan withChild(LogicalPlan plan, LogicalPlan child) {
+    return (LogicalPlan) plan.withNewChildren(seq(Collections.singletonList(child)));
   }
 
   /** Null for NULL, and false for a string that is not valid UTF-8. */

@@ -12,9 +12,9 @@ from typing import Any
 import pyarrow as pa
 from pyspark.java_gateway import ensure_callback_server_started
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import StructType
 
 from lance_spark_fts._delivery.scans import scan_in_tasks
+from lance_spark_fts._delivery.types import spark_schema
 from lance_spark_fts._execution.outputs import output_schema
 from lance_spark_fts._execution.scan import scan_on_driver
 from lance_spark_fts._execution.snapshots import open_snapshot
@@ -60,14 +60,12 @@ class Bridge:
         finally:
             self._override = None
 
-    def frame(self, spark: SparkSession, request: ScanRequest, schema: StructType, label: str) -> DataFrame:
+    def frame(
+        self, spark: SparkSession, request: ScanRequest, schema: pa.Schema, label: str, select: str = ""
+    ) -> DataFrame:
         """A request with partitions is final. One without is a table that the hook will plan."""
-        stage = bool(request.partitions), request.HasField("driver")
-        return DataFrame(self._java.frame(spark._jsparkSession, schema.json(), encode(request), label, *stage), spark)
-
-    def best_rows(self, frame: DataFrame, condition: str, limit: int | None) -> DataFrame:
-        ranked = frame.filter(condition).selectExpr("*", "lance_score() AS _score").orderBy("_score", ascending=False)
-        return ranked if limit is None else ranked.limit(limit)
+        leaf = spark_schema(schema).json(), encode(request), label, bool(request.partitions), request.HasField("driver")
+        return DataFrame(self._java.frame(spark._jsparkSession, *leaf, select), spark)
 
     def settings(self, spark: SparkSession) -> Settings:
         return self._settings(json.loads(self._java.describeSession(spark._jsparkSession)))
@@ -116,7 +114,10 @@ def _compile(spark: SparkSession) -> Any:
     tree_node = loader.loadClass("org.apache.spark.sql.catalyst.trees.TreeNode")
     seq = tree_node.getMethod("children", None).getReturnType().getName()
     source = Template(resources.files(__package__).joinpath("Bridge.java").read_text()).safe_substitute(
-        Seq=seq, IndexedSeq=seq.replace("Seq", "IndexedSeq"), Session=session_class.getName()
+        Seq=seq,
+        IndexedSeq=seq.replace("Seq", "IndexedSeq"),
+        Session=session_class.getName(),
+        Dataset=session_class.getName().replace("SparkSession", "Dataset"),
     )
     compiler = jvm.org.codehaus.janino.SimpleCompiler()
     compiler.setParentClassLoader(loader)

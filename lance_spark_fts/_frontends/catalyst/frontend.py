@@ -10,7 +10,6 @@ from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from lance_spark_fts._delivery.types import spark_schema
 from lance_spark_fts._delivery.versions import mend_unpersist
 from lance_spark_fts._execution.snapshots import open_snapshot
 from lance_spark_fts._frontends.catalyst.bridge import Bridge
@@ -51,14 +50,14 @@ class CatalystFrontend(Frontend):
         return function(*arguments)
 
     def frame(self, table: Table) -> DataFrame:
-        schema = spark_schema(open_snapshot(self.reachable(table)).readable_schema)
-        return self._bridge.frame(self.spark, ScanRequest(table=table), schema, table.uri)
+        return self.query(table, "")
 
     def scan(self, scan: Scan) -> DataFrame:
-        return self._bridge.frame(self.spark, scan.request, spark_schema(scan.schema), scan.description)
+        return self._bridge.frame(self.spark, scan.request, scan.schema, scan.description)
 
-    def best_rows(self, table: Table, condition: str, limit: int | None) -> DataFrame:
-        return self._bridge.best_rows(self.frame(table), condition, limit)
+    def query(self, table: Table, text: str) -> DataFrame:
+        schema = open_snapshot(self.reachable(table)).readable_schema
+        return self._bridge.frame(self.spark, ScanRequest(table=table), schema, table.uri, text)
 
     def table_named(self, name: str) -> Table | None:
         try:

@@ -7,14 +7,14 @@ LocalLimit 10                             LocalLimit 10
         leaf [id, year, body, _match, _score]
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from lance_spark_fts._delivery.types import require_same_type
 from lance_spark_fts._frontends.catalyst.edits import Edits, Spec, make, table
 from lance_spark_fts._frontends.catalyst.expressions import as_column, as_predicate
 from lance_spark_fts._frontends.catalyst.leaves import Leaf, open_leaves
 from lance_spark_fts._frontends.catalyst.nodes import Node, operands, referenced_ids, walk
-from lance_spark_fts._model.scan_pb2 import Output, ScanRequest, SortKey
+from lance_spark_fts._model.scan_pb2 import Matched, Output, ScanRequest, SortKey
 from lance_spark_fts._model.settings import Settings
 from lance_spark_fts._planning.explain import explain
 from lance_spark_fts._planning.filters import push_filter
@@ -59,12 +59,27 @@ def _plan_leaf(leaf: Leaf, settings: Settings, edits: Edits) -> None:
 
     needed = referenced_ids(*selected, *remaining)
     kept = [attribute for attribute in attributes if attribute.id in needed]
+    for id_ in needed - referenced_ids(*selected, *_beyond_and_or(remaining)):
+        if outputs[id_].HasField("matched"):
+            # The filter drops NULL and false alike, so the text need not be read to tell them apart.
+            outputs[id_] = Output(name=outputs[id_].name, matched=Matched(query=outputs[id_].matched.query))
     request = plan_scan(leaf.snapshot, [outputs[each.id] for each in kept], settings, pushed, _limit(top, outputs))
     edits.replace(leaf.node, _scan(leaf, request, kept or [edits.new_attribute(POSITION_OUTPUT.name, "long")]))
     if remaining:
         edits.update(top, condition=make("and", *remaining))
     elif conjuncts:
         edits.replace(top, leaf.node)
+
+
+def _beyond_and_or(conditions: Sequence[Node]) -> Iterator[Node]:
+    """The parts of the conditions in which NULL and false may differ."""
+    pending = list(conditions)
+    while pending:
+        node = pending.pop()
+        if node.kind in ("And", "Or"):
+            pending += node.children
+        elif node.kind != "AttributeReference":
+            yield node
 
 
 def _scan(leaf: Leaf, request: ScanRequest, attributes: Sequence[Spec]) -> Spec:

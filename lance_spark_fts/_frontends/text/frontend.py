@@ -71,9 +71,8 @@ class TextFrontend(Frontend):
     def scan(self, scan: Scan) -> DataFrame:
         return scan_in_tasks(self.spark, scan.request, scan.schema, f"LanceScan({scan.description})")
 
-    def best_rows(self, table: Table, condition: str, limit: int | None) -> DataFrame:
-        text = f"SELECT *, lance_score() AS _score FROM searched WHERE {condition} ORDER BY _score DESC"
-        return self._run(Statement(text if limit is None else f"{text} LIMIT {limit}"), {}, {("searched",): table})
+    def query(self, table: Table, text: str) -> DataFrame:
+        return self._run(Statement(text), {}, {("searched",): table})
 
     def sql(self, text: str, args: Any = None, **fields: Any) -> DataFrame:
         if not _MENTIONS_A_SEARCH.search(text) or not calls_a_search(text):

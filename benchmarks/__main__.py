@@ -1,0 +1,37 @@
+"""Prints the tables of docs/performance.md: python -m benchmarks [SUITE ...]"""
+
+import argparse
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+# Workers import the contenders from here too.
+os.environ |= {"LANCE_LOG": "error", "SPARK_LOCAL_IP": "127.0.0.1", "PYTHONPATH": str(ROOT)}
+
+
+def main():
+    from benchmarks import bulk, object_store, quality, searches, sessions
+    from benchmarks.setting import Setting
+
+    suites = [searches.headline, searches.kinds, searches.layouts, searches.interfaces]
+    suites += [bulk.large_results, bulk.search_join, bulk.maintenance, sessions.start, sessions.memory]
+    suites += [object_store.requests, quality.relevance, quality.hybrid]
+    by_name = {suite.__name__: suite for suite in suites}
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=["headline"], help=f"all, or some of: {', '.join(by_name)}")
+    parser.add_argument("--data", default=ROOT / "benchmarks/data", help="where the corpus and its tables are built")
+    parser.add_argument(
+        "--inputs", default=ROOT.parent / "shared/data", help="the folder that has querylog/ and scifact/"
+    )
+    parser.add_argument("--tuning", action="store_true", help="use the half of the query log that is not reported")
+    arguments = parser.parse_args()
+    names = list(by_name) if arguments.suites == ["all"] else arguments.suites
+    if unknown := set(names) - set(by_name):
+        parser.error(f"no suite {', '.join(unknown)}")
+    setting = Setting(arguments.data, arguments.inputs, half=0 if arguments.tuning else 1)
+    for name in names:
+        by_name[name](setting)
+
+
+main()

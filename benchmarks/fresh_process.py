@@ -1,0 +1,76 @@
+"""Measurements that need a Spark session of their own: python -m benchmarks.fresh_process NAME ARGUMENTS..."""
+
+import json
+import resource
+import statistics
+import sys
+import tempfile
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from benchmarks.measure import seconds
+
+
+def session(master):
+    return SparkSession.builder.master(master).config("spark.ui.enabled", "false").getOrCreate()
+
+
+def first_plain_query():
+    spark = session("local[*]")
+    return seconds(lambda: spark.sql("SELECT id FROM range(100) WHERE id > 5 ORDER BY id DESC LIMIT 10").collect())[0]
+
+
+def first_search(uri, sql):
+    spark = session("local[*]")
+
+    def search():
+        import lance_spark_fts as fts
+
+        fts.enable(spark)
+        fts.table(spark, uri).to_df().createOrReplaceTempView("docs")
+        assert len(spark.sql(sql).collect()) == 10
+
+    return seconds(search)[0]
+
+
+def added_to_other_queries():
+    """Two sessions of one JVM take turns. The hook is in the extensions of only one."""
+    import lance_spark_fts as fts
+
+    enabled = session("local[*]")
+    java = enabled._jsparkSession.getClass().getMethod("builder", None).invoke(None, None)
+    enabled._jvm.org.apache.spark.sql.SparkSession.clearActiveSession()
+    enabled._jvm.org.apache.spark.sql.SparkSession.clearDefaultSession()
+    plain = SparkSession(enabled.sparkContext, java.getOrCreate())
+    fts.enable(enabled)
+    sql = "SELECT a + 1 FROM VALUES (1), (2) AS t(a) WHERE a > 1"
+    pairs = [[seconds(lambda each=each: each.sql(sql).collect())[0] for each in (enabled, plain)] for _ in range(600)]
+    return 1000 * statistics.median(ours - theirs for ours, theirs in pairs[200:])
+
+
+def worker_peak_megabytes(work, source, copies):
+    import lance_spark_fts as fts
+
+    spark = session("local[1]")
+    spark.conf.set("spark.lance_fts.execution", "tasks")
+    fts.enable(spark)
+    with tempfile.TemporaryDirectory() as folder:
+        if work == "search":
+            fts.table(spark, source).to_df().filter("lance_match(body, 'the of and')").selectExpr(
+                "sum(length(body))"
+            ).collect()
+        else:
+            fts.write(
+                spark.read.parquet(source).crossJoin(spark.range(int(copies)).toDF("n")).coalesce(1), f"{folder}/t"
+            )
+
+    def peak(batches):
+        for _ in batches:
+            yield pa.record_batch([[resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024]], names=["m"])
+
+    return spark.range(0, 1, 1, 1).mapInArrow(peak, "m long").first()[0]
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

@@ -1,0 +1,227 @@
+"""Interactive searches."""
+
+import io
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+
+import lance
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyspark.sql import SparkSession
+
+import lance_spark_fts as fts
+from benchmarks.measure import all_equal, race, report, seconds, times
+from benchmarks.setting import CONF, CORES
+from benchmarks.workloads import COUNT, PHRASE, RANKED, RARE, SHAPES, TOP
+from lance_spark_fts.functions import lance_match, lance_score
+from tests.support.servers import connect_server
+
+QUERIES = 20
+
+
+@contextmanager
+def in_tasks(spark):
+    spark.conf.set("spark.lance_fts.execution", "tasks")
+    yield
+    spark.conf.unset("spark.lance_fts.execution")
+
+
+def collect(frame):
+    return frame.collect()
+
+
+def show(frame):
+    with redirect_stdout(io.StringIO()):
+        frame.show()
+
+
+def against_the_floor(setting, workload, uri=None, action=collect, count=QUERIES):
+    """The floor is pylance's search, and then Spark's query of those rows from a local relation made beforehand."""
+    spark, dataset, texts = setting.spark, lance.dataset(uri or setting.table()), workload.texts(setting, count)
+    setting.view(spark, dataset.uri, "measured")
+    for place, text in enumerate(texts):
+        rows = workload.in_pylance(dataset, text)
+        spark.createDataFrame(rows).createOrReplaceTempView(f"rows{place}")
+        ours = spark.sql(workload.sql(text, "measured")).collect()
+        if workload.comparable:
+            workload.assert_same(ours, spark.table(f"rows{place}").collect(), text)
+        elif place < 5:
+            with in_tasks(spark):
+                assert spark.sql(workload.sql(text, "measured")).collect() == ours, text
+
+    def floor(text):
+        workload.in_pylance(dataset, text)
+        action(spark.sql(f"SELECT * FROM rows{texts.index(text)}"))
+
+    contenders = {"ours": lambda text: action(spark.sql(workload.sql(text, "measured"))), "floor": floor}
+    return race(contenders, texts, lambda *_: None)
+
+
+def warm_up(setting):
+    """Until the JVM has compiled its hot code, the compiler takes one of the cores."""
+    if not getattr(setting, "is_warm", False):
+        for workload in [TOP, PHRASE, COUNT, RARE] * 3:
+            against_the_floor(setting, workload)
+        setting.is_warm = True
+
+
+def model_time(setting, workload, texts):
+    def run(text):
+        elapsed, rows = seconds(lambda: workload.a_task_a_fragment(setting.spark, setting.table(), text))
+        if workload.comparable:
+            workload.assert_same(setting.spark.sql(workload.sql(text)).collect(), rows, text)
+        return 1000 * elapsed
+
+    return statistics.median(map(run, texts))
+
+
+def scan_times(setting, workload, texts):
+    """Scans cannot rank, so they return or count every matching row."""
+    spark, bodies = setting.spark, pq.read_table(setting.parquet, columns=["body"])["body"]
+    spark.read.parquet(setting.parquet).createOrReplaceTempView("plain")
+
+    def scan(condition):
+        rows = spark.sql(
+            f"SELECT {'count(*)' if workload.counts else 'id, title'} FROM plain WHERE {condition}"
+        ).collect()
+        return rows[0][0] if workload.counts else {row.id for row in rows}
+
+    def parts(text):
+        return [text] if workload is PHRASE else text.split()
+
+    def check(text, found):
+        size = (lambda rows: rows) if workload.counts else len
+        assert (
+            size(found["contains"])
+            == pc.sum(pc.match_substring_regex(bodies, "|".join(map(re.escape, parts(text))))).as_py()
+        )
+        # Stemming finds more than the pattern does.
+        everything = spark.sql(replace(workload, limit=None).sql(text)).collect()
+        assert found["rlike"] <= (everything[0][0] if workload.counts else {row.id for row in everything}), text
+
+    contenders = {
+        "rlike": lambda text: scan(rf"body RLIKE r'(?i)\b({'|'.join(parts(text))})\b'"),
+        "contains": lambda text: scan(" OR ".join(f"contains(body, '{part}')" for part in parts(text))),
+    }
+    return race(contenders, texts, check, rounds=1)
+
+
+def headline(setting):
+    warm_up(setting)
+    spark, rows = setting.spark, []
+    for name, workload in ("top-10", TOP), ("phrase top-10", PHRASE), ("count", COUNT), (RARE.name, RARE):
+        fast, texts = against_the_floor(setting, workload), workload.texts(setting, QUERIES)
+        answers = {text: spark.sql(workload.sql(text)).collect() for text in texts}
+
+        def check(text, found, answers=answers):
+            all_equal(text, found | {"driver": answers[text]})
+
+        with in_tasks(spark):
+            tasks = race({"tasks": lambda text, each=workload: spark.sql(each.sql(text)).collect()}, texts, check, 1)[
+                "tasks"
+            ]
+        slow = {"model": model_time(setting, workload, texts[:2])} | scan_times(setting, workload, texts[:2])
+        ours = fast["ours"]
+        rows.append(
+            [
+                name,
+                ours,
+                f"{fast['floor']:.1f} ({times(ours / fast['floor'])})",
+                f"{tasks:.0f} ({times(slow['model'] / tasks)})",
+            ]
+            + [f"{elapsed:,.0f} ({times(elapsed / ours)})" for elapsed in slow.values()]
+        )
+    heads = ["ms", "ours", "floor (ours / it)", "ours in tasks (model / it)", "model (it / ours)", "rlike", "contains"]
+    report("Headline", heads, rows)
+
+
+def kinds(setting):
+    warm_up(setting)
+    rows = []
+    for workload in *RANKED, *SHAPES:
+        cells = [workload.name]
+        for limit in 10, 1_000:
+            found = against_the_floor(setting, replace(workload, limit=limit), count=QUERIES if limit == 10 else 10)
+            cells += [found["ours"], times(found["ours"] / found["floor"])]
+        # The model, like the JVM connector, has no OR or NOT.
+        model = None if workload in SHAPES[1:] else model_time(setting, workload, workload.texts(setting, 1))
+        rows.append([*cells, model and times(model / cells[1])])
+    shown = against_the_floor(setting, TOP, action=show)
+    rows.append(["with show()", shown["ours"], times(shown["ours"] / shown["floor"]), None, None, None])
+    report(
+        "Kinds of search",
+        ["", "top-10, ms", "ours / floor", "top-1,000, ms", "ours / floor", "model / ours, top-10"],
+        rows,
+    )
+
+
+def layouts(setting):
+    warm_up(setting)
+    tables = {
+        "10 fragments, 1 segment": setting.table(10, 1),
+        "500 fragments, 1 segment": setting.table(500, 1),
+        "500 fragments, 20 segments": setting.table(500, 20),
+        "100 fragments, 10 segments": setting.table(),
+        "the same, 5% appended and not indexed": setting.table(appended=0.05),
+        "the same, ten times the rows": setting.table(copies=10),
+    }
+    rows = []
+    for name, uri in tables.items():
+        found = [against_the_floor(setting, workload, uri, count=8) for workload in (TOP, PHRASE, COUNT)]
+        rows.append([name, *(f"{each['ours']:.1f} ({times(each['ours'] / each['floor'])})" for each in found)])
+    report("Tables", ["ms (ours / floor)", "top-10", "phrase top-10", "count"], rows)
+
+
+def interfaces(setting):
+    warm_up(setting)
+    spark, uri, texts = setting.spark, setting.table(), TOP.texts(setting, QUERIES)
+    docs = fts.table(spark, uri)
+    frame = docs.to_df()
+
+    def ids(found):
+        return [row.id for row in found.collect()]
+
+    def with_dataframes(text):
+        hits = frame.filter(lance_match("body", text)).select("id", "title", lance_score().alias("s"))
+        return ids(hits.orderBy("s", ascending=False).limit(10))
+
+    def in_sql(text, session=spark):
+        return ids(session.sql(TOP.sql(text)))
+
+    def check(text, found):
+        all_equal(text, found | {"reference": in_sql(text)})
+
+    def on_the_command_line(text):
+        command = [sys.executable, "-m", "lance_spark_fts", "search", uri, text, "--select", "id"]
+        return [int(id_) for id_ in re.findall(r'"id": (\d+)', subprocess.check_output(command, text=True))]
+
+    found = race(
+        {"SQL": in_sql, "DataFrame": with_dataframes, "table API": lambda text: ids(docs.search(text, "body"))},
+        texts,
+        check,
+    )
+    with ThreadPoolExecutor(8) as pool:
+        elapsed, answers = seconds(lambda: list(pool.map(in_sql, texts * 10)))
+    assert answers[: len(texts)] == list(map(in_sql, texts))
+    found["SQL from eight threads, time between answers"] = 1000 * elapsed / len(answers)
+    found |= race({"command line, a new process": on_the_command_line}, texts[:3], check, 1)
+    with tempfile.TemporaryDirectory() as folder, connect_server(Path(folder), f"local[{CORES}]", CONF) as address:
+        from pyspark.sql.connect.session import SparkSession as RemoteSession
+
+        remote: SparkSession = RemoteSession(address)
+        setting.view(remote, uri)
+        far = fts.table(remote, uri)
+        contenders = {
+            "Connect, SQL": lambda text: in_sql(text, remote),
+            "Connect, table API": lambda text: ids(far.search(text, "body")),
+        }
+        found |= race(contenders, texts, check, 1)
+        remote.client.close()
+    report("Interfaces", ["top-10", "ms"], found.items())

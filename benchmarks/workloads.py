@@ -1,0 +1,137 @@
+"""Searches, each as our SQL and as the nearest call of plain pylance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import lance
+import numpy as np
+import pyarrow as pa
+from lance.query import BooleanQuery, CombinedFieldsQuery, FullTextOperator, MatchQuery, Occur, PhraseQuery
+
+from benchmarks.setting import RARE_TERMS
+
+COLUMNS = ["id", "title", "_score"]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    # A tag of the query log, or "rare".
+    source: str
+    condition: Callable[[str], str]
+    query: Callable[[str], object]
+    limit: int | None = 10
+    filter: str | None = None
+    select: str = "id, title, lance_score() AS _score"
+    order: str = "_score DESC"
+    # False where plain Lance ranks wrongly, so that rows are checked against our other path.
+    comparable: bool = True
+
+    @property
+    def counts(self):
+        return self.select == "count(*)"
+
+    def texts(self, setting, count):
+        return RARE_TERMS[:count] if self.source == "rare" else setting.queries(self.source, count)
+
+    def sql(self, text, table="docs"):
+        where = " AND ".join(filter(None, [self.condition(text), self.filter]))
+        return f"SELECT {self.select} FROM {table} WHERE {where}" + (
+            f" ORDER BY {self.order} LIMIT {self.limit}" if self.limit else ""
+        )
+
+    def in_pylance(self, dataset, text, **scope):
+        options = {"full_text_query": self.query(text), "filter": self.filter, "prefilter": True, "limit": self.limit}
+        options |= {"disable_scoring_autoprojection": True} | scope
+        if self.counts:
+            return pa.table({"n": [dataset.scanner([], with_row_id=True, **options).count_rows()]})
+        return dataset.scanner(COLUMNS + ["body"] * ("highlight" in self.select), **options).to_table()
+
+    def a_task_a_fragment(self, spark, uri, text):
+        """A model of the JVM connector's design, in Python: each task opens the index anew, and no top-k is pushed."""
+        query_of, condition = self.query, self.filter
+
+        def read(batches):
+            for place in (place for batch in batches for place in batch["id"].to_pylist()):
+                dataset = lance.dataset(uri)
+                scope = [dataset.get_fragments()[place]]
+                yield from dataset.to_batches(
+                    COLUMNS, condition, full_text_query=query_of(text), fragments=scope, prefilter=True
+                )
+
+        tasks = len(lance.dataset(uri).get_fragments())
+        found = spark.range(0, tasks, 1, tasks).mapInArrow(read, "id long, title string, _score float")
+        if self.counts:
+            return [(found.count(),)]
+        return (found.orderBy("_score", ascending=False).limit(self.limit) if self.limit else found).collect()
+
+    def assert_same(self, ours, theirs, text):
+        """Others pick any of the rows that tie at the limit, so only the scores above it must have the same ids."""
+        if self.counts:
+            assert ours[0][0] == theirs[0][0], text
+            return
+        mine, other = ({row[0]: row[2] for row in rows} for rows in (ours, theirs))
+        assert len(mine) == len(other) and np.allclose(sorted(mine.values()), sorted(other.values())), (self.name, text)
+        last = min(mine.values(), default=0) * 1.0001 if self.limit else -1
+        assert all(id_ in other for id_, score in mine.items() if score > last), (self.name, text)
+
+
+def _match(options=""):
+    return lambda text: f"lance_match(body, '{text}'{options and f', {options!r}'})"
+
+
+def _union(text):
+    return MatchQuery(text, "body")
+
+
+def _halves(text):
+    first, _, rest = text.partition(" ")
+    return first, rest
+
+
+def _two(word, occurs):
+    return (
+        lambda text: f"(lance_match(body, '{_halves(text)[0]}') {word} lance_match(body, '{_halves(text)[1]}'))",
+        lambda text: BooleanQuery([(occur, _union(half)) for occur, half in zip(occurs, _halves(text), strict=True)]),
+    )
+
+
+TOP = Workload("union", "union", _match(), _union)
+PHRASE = Workload(
+    "phrase", "phrase", lambda text: f"lance_phrase(body, '{text}')", lambda text: PhraseQuery(text, "body")
+)
+COUNT = Workload("count", "union", _match(), _union, None, select="count(*)")
+RARE = Workload("all rows of a rare term", "rare", _match(), _union, None)
+RANKED = [
+    TOP,
+    Workload(
+        "intersection",
+        "intersection",
+        _match("operator=AND"),
+        lambda text: MatchQuery(text, "body", operator=FullTextOperator.AND),
+    ),
+    PHRASE,
+    Workload(
+        "sloppy phrase",
+        "phrase",
+        lambda t: f"lance_phrase(body, '{t}', 2)",
+        lambda t: PhraseQuery(t, "body", slop=2),
+        comparable=False,
+    ),
+    Workload(
+        "fuzzy", "union", _match("fuzziness=1"), lambda text: MatchQuery(text, "body", fuzziness=1), comparable=False
+    ),
+    Workload(
+        "two columns",
+        "union",
+        lambda t: f"lance_multi_match('{t}', title, body)",
+        lambda t: CombinedFieldsQuery(t, ["title", "body"]),
+    ),
+    Workload("with a filter", "union", _match(), _union, filter="year > 2020"),
+    Workload("with highlights", "union", _match(), _union, select=f"{TOP.select}, lance_highlight(body)"),
+]
+SHAPES = [
+    Workload("with a second sort key", "union", _match(), _union, order="_score DESC, year DESC"),
+    Workload("OR of searches", "union", *_two("OR", [Occur.SHOULD, Occur.SHOULD])),
+    Workload("AND NOT", "union", *_two("AND NOT", [Occur.MUST, Occur.MUST_NOT])),
+]
