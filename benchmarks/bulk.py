@@ -28,7 +28,7 @@ def bare_scan(spark, uri, columns, schema, term=None):
             search = (
                 {"full_text_query": MatchQuery(term, "body"), "disable_scoring_autoprojection": True} if term else {}
             )
-            yield from dataset.to_batches(columns, fragments=part, **search)
+            yield from dataset.scanner(columns, fragments=part, **search).to_batches()
 
     return spark.range(0, CORES, 1, CORES).mapInArrow(read, schema)
 

@@ -11,7 +11,7 @@ def seconds(action):
 
 
 def race(contenders, queries, check, rounds=3):
-    """Median milliseconds by contender. They take turns on each query, so that noise falls on all alike.
+    """Median milliseconds by contender. They take turns at the queries, so that noise falls on all alike.
 
     The first round warms caches, is not timed, and has its rows checked by `check(query, rows by contender)`.
     """
@@ -19,8 +19,8 @@ def race(contenders, queries, check, rounds=3):
     for query in queries:
         check(query, {name: run(query) for name, run in contenders.items()})
     for _ in range(rounds):
-        for query in queries:
-            for name, run in contenders.items():
+        for name, run in contenders.items():
+            for query in queries:
                 times[name].append(seconds(lambda run=run, query=query: run(query))[0])
     return {name: 1000 * statistics.median(each) for name, each in times.items()}
 

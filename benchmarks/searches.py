@@ -42,7 +42,7 @@ def show(frame):
         frame.show()
 
 
-def against_the_floor(setting, workload, uri=None, action=collect, count=QUERIES):
+def against_the_floor(setting, workload, uri=None, action=collect, count=QUERIES, rounds=3):
     """The floor is pylance's search, and then Spark's query of those rows from a local relation made beforehand."""
     spark, dataset, texts = setting.spark, lance.dataset(uri or setting.table()), workload.texts(setting, count)
     setting.view(spark, dataset.uri, "measured")
@@ -61,14 +61,14 @@ def against_the_floor(setting, workload, uri=None, action=collect, count=QUERIES
         action(spark.sql(f"SELECT * FROM rows{texts.index(text)}"))
 
     contenders = {"ours": lambda text: action(spark.sql(workload.sql(text, "measured"))), "floor": floor}
-    return race(contenders, texts, lambda *_: None)
+    return race(contenders, texts, lambda *_: None, rounds)
 
 
 def warm_up(setting):
     """Until the JVM has compiled its hot code, the compiler takes one of the cores."""
     if not getattr(setting, "is_warm", False):
-        for workload in [TOP, PHRASE, COUNT, RARE] * 3:
-            against_the_floor(setting, workload)
+        for workload in TOP, PHRASE, COUNT, RARE:
+            against_the_floor(setting, workload, rounds=12)
         setting.is_warm = True
 
 
@@ -116,8 +116,10 @@ def scan_times(setting, workload, texts):
 def headline(setting):
     warm_up(setting)
     spark, rows = setting.spark, []
-    for name, workload in ("top-10", TOP), ("phrase top-10", PHRASE), ("count", COUNT), (RARE.name, RARE):
-        fast, texts = against_the_floor(setting, workload), workload.texts(setting, QUERIES)
+    workloads = {"top-10": TOP, "phrase top-10": PHRASE, "count": COUNT, RARE.name: RARE}
+    on_the_driver = [against_the_floor(setting, workload, rounds=8) for workload in workloads.values()]
+    for (name, workload), fast in zip(workloads.items(), on_the_driver, strict=True):
+        texts = workload.texts(setting, 8)
         answers = {text: spark.sql(workload.sql(text)).collect() for text in texts}
 
         def check(text, found, answers=answers):
@@ -127,7 +129,7 @@ def headline(setting):
             tasks = race({"tasks": lambda text, each=workload: spark.sql(each.sql(text)).collect()}, texts, check, 1)[
                 "tasks"
             ]
-        slow = {"model": model_time(setting, workload, texts[:2])} | scan_times(setting, workload, texts[:2])
+        slow = {"model": model_time(setting, workload, texts[:1])} | scan_times(setting, workload, texts[:2])
         ours = fast["ours"]
         rows.append(
             [

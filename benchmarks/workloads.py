@@ -55,9 +55,9 @@ class Workload:
             for place in (place for batch in batches for place in batch["id"].to_pylist()):
                 dataset = lance.dataset(uri)
                 scope = [dataset.get_fragments()[place]]
-                yield from dataset.to_batches(
+                yield from dataset.scanner(
                     COLUMNS, condition, full_text_query=query_of(text), fragments=scope, prefilter=True
-                )
+                ).to_batches()
 
         tasks = len(lance.dataset(uri).get_fragments())
         found = spark.range(0, tasks, 1, tasks).mapInArrow(read, "id long, title string, _score float")

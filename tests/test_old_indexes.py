@@ -55,6 +55,8 @@ def test_an_old_index_is_searched_refreshed_and_merged(old):
 def test_words_that_an_old_stop_list_dropped_are_refused_until_a_rebuild(old):
     uri = str(old / "removed")
     assert lance.dataset(uri).to_table(full_text_query=lance.query.PhraseQuery("not good", "body")).num_rows == 0
+    lance.write_dataset(pa.table({"id": [3], "body": ["not bad"]}), uri, mode="append")
+    refresh_index(ThisProcess(), locate(uri), "body_idx")
     assert engine.ids(uri, "lance_match(body, 'good')") == [0, 1]
     with pytest.raises(Refusal, match=r"older Lance.*'not'.*Rebuild"):
         engine.ids(uri, "lance_phrase(body, 'not good')")

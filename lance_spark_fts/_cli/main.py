@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+from importlib.abc import MetaPathFinder
 from pathlib import Path
 from typing import Annotated
 
@@ -140,7 +141,13 @@ def _cause(error: Exception) -> str:
 
 def _skip_pandas() -> None:
     """pyarrow imports it wherever it is installed, which would double the time of a command that has no use for it."""
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+
+    class Absent(MetaPathFinder):
+        def find_spec(self, name: str, *_: object, **__: object) -> None:
+            if name == "pandas":
+                raise ModuleNotFoundError(name, name=name)
+
+    sys.meta_path.insert(0, Absent())
 
 
 def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:

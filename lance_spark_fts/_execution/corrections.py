@@ -81,7 +81,9 @@ def may_lack(index: TextIndex, terms: Sequence[str]) -> bool:
 def require_current_stop_words(dataset: lance.LanceDataset, index: TextIndex, segment: Segment) -> None:
     """Nothing records a segment's stop list, so we find a row with a former stop word and ask the index for it."""
     fragments = [fragment for id_ in sorted(segment.fragment_ids) if (fragment := dataset.get_fragment(id_))]
-    for batch in dataset.to_batches({"text": index.column}, fragments=fragments, with_row_id=True, batch_size=256):
+    for batch in dataset.scanner(
+        {"text": index.column}, fragments=fragments, with_row_id=True, batch_size=256
+    ).to_batches():
         for row in batch.to_pylist():
             words = analyzer(index.config).words(indexed_text(row["text"] or ""))
             if word := next((word.term for word in words if word.written.lower() in _FORMER_STOP_WORDS), None):

@@ -14,7 +14,7 @@ from lance_spark_fts._execution.failures import lance_errors
 from lance_spark_fts._execution.indexes import TextIndex, read_indexes
 from lance_spark_fts._model.errors import Refusal
 from lance_spark_fts._model.memory import index_budget
-from lance_spark_fts._model.scan_pb2 import Table
+from lance_spark_fts._model.scan_pb2 import Partition, Table
 from lance_spark_fts._model.tables import storage_options
 from lance_spark_fts._model.tokenizer import TokenizerConfig
 from lance_spark_fts._model.types import readable_schema
@@ -45,6 +45,8 @@ class Snapshot:
         self.fragments = [_describe(fragment) for fragment in dataset.get_fragments()]
         self.rows = sum(fragment.rows for fragment in self.fragments)
         self.size_bytes = sum(fragment.size_bytes for fragment in self.fragments)
+        # Planning's partitions, by index and count, so that no query walks all the fragments again.
+        self.splits: dict[object, list[Partition]] = {}
         self._configs = configs
         self._answering: dict[str, TextIndex] = {}
         self._current_stop_words: set[str] = set()

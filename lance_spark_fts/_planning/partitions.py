@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from lance_spark_fts._execution.indexes import TextIndex
-from lance_spark_fts._execution.snapshots import Snapshot
+from lance_spark_fts._execution.snapshots import Fragment, Snapshot
 from lance_spark_fts._model.scan_pb2 import Partition
 from lance_spark_fts._model.settings import Settings
 
@@ -20,7 +20,13 @@ def task_count(size_bytes: int, settings: Settings) -> int:
 
 def split(snapshot: Snapshot, index: TextIndex | None, count: int) -> list[Partition]:
     """At most `count` runs of about equal rows. They end where segments do, so a task reads few segments' postings."""
-    fragments = snapshot.fragments
+    key = index and index.name, count
+    if key not in snapshot.splits:
+        snapshot.splits[key] = _split(snapshot.fragments, index, count)
+    return snapshot.splits[key]
+
+
+def _split(fragments: Sequence[Fragment], index: TextIndex | None, count: int) -> list[Partition]:
     cuts: Sequence[int] = range(1, len(fragments))
     if index is not None:
         segment_of = {id_: segment.uuid for segment in index.segments for id_ in segment.fragment_ids}

@@ -56,7 +56,7 @@ public class Bridge {
   String format;
   String settingPrefix;
   List functions;
-  final Map offered = new ConcurrentHashMap(), extended = new WeakHashMap();
+  final Map offered = new ConcurrentHashMap(), projections = new ConcurrentHashMap(), extended = new WeakHashMap();
 
   public void start(Function python, String format, String settingPrefix, String functions) {
     this.python = python;
@@ -540,7 +540,9 @@ public class Bridge {
 
     List decode(byte[] stream) throws Exception {
       List rows = new ArrayList();
-      UnsafeProjection toRow = UnsafeProjection.create(table.type);
+      // Making a projection takes longer than converting a few rows. One is taken out while a thread uses it.
+      UnsafeProjection toRow = (UnsafeProjection) bridge.projections.remove(table.type);
+      if (toRow == null) toRow = UnsafeProjection.create(table.type);
       ArrowStreamReader reader = new ArrowStreamReader(new java.io.ByteArrayInputStream(stream), ArrowUtils.rootAllocator());
       try {
         while (reader.loadNextBatch()) {
@@ -553,6 +555,8 @@ public class Bridge {
       } finally {
         reader.close();
       }
+      if (bridge.projections.size() >= 64) bridge.projections.clear();
+      if (stream.length < 1 << 20) bridge.projections.put(table.type, toRow);
       return rows;
     }
   }

@@ -59,6 +59,12 @@ class CatalystFrontend(Frontend):
         schema = open_snapshot(self.reachable(table)).readable_schema
         return self._bridge.frame(self.spark, ScanRequest(table=table), schema, table.uri, text)
 
+    def sql(self, text: str, args: Any = None, **fields: Any) -> DataFrame:
+        if args or fields or "lance_" not in text:
+            return self.plain_sql(text, args, **fields)
+        # PySpark would first spend several calls into the JVM on an empty list of parameters.
+        return DataFrame(self.spark._jsparkSession.sql(text), self.spark)
+
     def table_named(self, name: str) -> Table | None:
         try:
             return self._bridge.table_of(self.spark.table(name))
