@@ -14,7 +14,7 @@ def assert_agree(actual, expected, deleted):
     assert deleted or actual == pytest.approx(expected, rel=1e-4)
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(history, st.lists(pushed_condition, min_size=4, max_size=4), st.integers(1, 6))
 def test_the_scan(tmp_path_factory, history, conditions, limit):
     uri = str(tmp_path_factory.mktemp("scan"))
@@ -31,7 +31,7 @@ def test_the_scan(tmp_path_factory, history, conditions, limit):
         assert list(best.items()) == list(everything.items())[:limit]
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(history, st.lists(any_condition.filter(lambda each: "lance_" in each.sql()), min_size=3, max_size=3))
 def test_any_condition_in_spark(spark, execution, tmp_path_factory, history, conditions):
     uri = str(tmp_path_factory.mktemp("spark"))

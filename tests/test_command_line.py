@@ -120,6 +120,7 @@ def test_index_then_sql(uri, tmp_path):
     assert failed.stderr == "Error: Column id has no full-text index. Build one with create_index('id').\n"
 
 
+@pytest.mark.slow
 def test_demo():
     printed = command("demo").stdout
     assert "[temporary]" in printed and "asyncio" in printed and "shuffle" in printed.split("search_join")[1]

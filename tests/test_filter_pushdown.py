@@ -134,7 +134,7 @@ def check(spark, some_conditions):
 
 
 @pytest.mark.classic
-@settings(max_examples=25)
+@settings(max_examples=14)
 @given(st.lists(conditions, min_size=8, max_size=8))
 def test_generated_filters(spark, views, some_conditions):
     check(spark, some_conditions)

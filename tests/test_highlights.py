@@ -1,6 +1,10 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lance_spark_fts._execution import outputs
+from lance_spark_fts._execution.analysis import analyzer
+from lance_spark_fts._maintenance.index_options import new_config
 from lance_spark_fts._model.errors import Refusal
 from tests.support import engine
 from tests.support.tables import PLAIN, write_texts
@@ -62,3 +66,18 @@ def test_ngrams_are_refused(uri):
     write_texts(uri, ["fox"], base_tokenizer="ngram", with_position=False)
     with pytest.raises(Refusal, match="cannot mark column body"):
         engine.highlights(uri, "lance_match(body, 'fox')")
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"base_tokenizer": "whitespace"}, {"base_tokenizer": "icu"}, {"base_tokenizer": "raw"}, CODE]
+)
+@given(
+    st.lists(
+        st.sampled_from(["getUser", "_", "ß", "İ", "é", "e\u0301", " ", "::", "42", "東京", "ﬁ", "½"])
+        | st.text(max_size=2)
+    ).map("".join)
+)
+def test_every_word_is_found_where_it_is_written(options, text):
+    words = analyzer(new_config(options, json_column=False)).words(text)
+    assert [text[word.start : word.end] for word in words] == [word.written for word in words]
+    assert [word.start for word in words] == sorted(word.start for word in words)

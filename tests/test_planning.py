@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import lance_spark_fts as fts
-from lance_spark_fts._execution import searcher
+from lance_spark_fts._execution import scope, searcher
 from lance_spark_fts._model.scan_pb2 import Partition
 from lance_spark_fts._planning.partitions import split
 from tests.conftest import ROWS
@@ -220,3 +220,15 @@ def test_a_table_with_a_score_column_is_read_but_not_searched(spark, uri):
     assert fts.table(spark, uri).to_df().first()._score == 1.5
     with refused("column named _score"):
         fts.table(spark, uri).search("fox", "body").collect()
+
+
+def test_a_mistyped_setting_is_refused_and_can_be_reset(spark, docs):
+    with refused("no option 'exection'. Did you mean execution"):
+        spark.sql("SET spark.lance_fts.exection=tasks")
+    spark.sql("RESET spark.lance_fts.exection")
+    assert ids(docs.search("fox", "body", None)) == FOXES
+
+
+def test_many_hits_are_read_in_parts(docs_uri, monkeypatch):
+    monkeypatch.setattr(scope, "_LISTED_ROWS", 4)
+    assert engine.ids(docs_uri, "lance_match(body, 'fox') AND id >= 0") == FOXES

@@ -139,3 +139,10 @@ def test_a_commit_that_runs_twice_adds_its_rows_once(uri):
     commit()
     commit()
     assert stored_ids(uri) == [0, 1]
+
+
+def test_an_overwrite_of_a_table_with_stable_row_ids(uri):
+    lance.write_dataset(rows(0, 1), uri, enable_stable_row_ids=True)
+    create_index(ThisProcess(), locate(uri), NewIndex("body", None, None, False, {}))
+    start_write(uri, pa.concat_tables([rows(5, text="dog"), rows(6)]), "overwrite")()
+    assert (engine.ids(uri, "lance_match(body, 'fox')"), lance.dataset(uri).has_stable_row_ids) == ([6], True)

@@ -182,3 +182,24 @@ def test_cross_fields_with_unlike_tokenizers_finds_each_term_in_any_column(uri):
         for id_ in range(3)
     }
     assert engine.scores(uri, "lance_multi_match('running fox', title, body)") == pytest.approx(best)
+
+
+def test_ngrams_with_and_need_every_gram(uri):
+    build(uri, ["yellow", "Othello"], base_tokenizer="ngram")
+    append(uri, 2, "mellow")
+    append(uri, 3, "hello")
+    assert engine.ids(uri, "lance_match(body, 'hello', 'operator=AND')") == [1, 3]
+
+
+def test_a_prefix_is_counted_in_characters(uri):
+    build(uri, ["привет", "прувет", "привот"])
+    append(uri, 3, "прувет")
+    assert engine.ids(uri, "lance_match(body, 'привет', 'fuzziness=1,prefix_length=3')") == [0, 2]
+
+
+@pytest.mark.parametrize(("slop", "expected"), [(0, [0, 1, 4]), (1, [0, 1, 3, 4])])
+def test_a_removed_stop_word_in_a_phrase_stands_for_one_word(uri, slop, expected):
+    build(uri, ["king of spain", "king x spain", "king spain", "king of old spain"], remove_stop_words=True)
+    append(uri, 4, "the king in spain")
+    append(uri, 5, "king spain")
+    assert engine.ids(uri, f"lance_phrase(body, 'the king of spain', {slop})") == expected

@@ -21,6 +21,7 @@ from lance_spark_fts._model.settings import PREFIX, Settings
 
 _lock = threading.RLock()
 _USES_REGISTERED = re.compile(r"lance_fts|lance_search", re.I)
+_CHANGES_SETTINGS = re.compile(r"\s*(?:RE)?SET\b", re.I)
 _CALLS_TABLE_FUNCTION = re.compile(r"(?:FROM|JOIN|LATERAL|,)\s*lance_search\s*\(", re.I)
 
 
@@ -109,6 +110,10 @@ def _wrapped_sql(frontend: Frontend) -> Callable[..., DataFrame]:
     @public
     def sql(sqlQuery: str, args: Any = None, **kwargs: Any) -> DataFrame:
         if _USES_REGISTERED.search(sqlQuery):
+            if _CHANGES_SETTINGS.match(sqlQuery):
+                changed = frontend.plain_sql(sqlQuery, args, **kwargs)
+                _register_sources(frontend)
+                return changed
             _register_sources(frontend)
             if _CALLS_TABLE_FUNCTION.search(sqlQuery) and not versions.has_polymorphic_table_functions():
                 raise Refusal("lance_search needs Spark 4.0 or later. Use the table's search or search_join method.")

@@ -19,6 +19,8 @@ _READ_AHEAD_BYTES = 128 << 20
 # Listing more rows than this costs a search more than it saves.
 _FEW_ROWS = 20_000
 _TAKEN_ROWS = 2_000
+# Row ids reach Lance as a Python list, which takes 40 bytes a row.
+_LISTED_ROWS = 500_000
 _NO_COLUMNS = pa.RecordBatch.from_arrays([])
 
 
@@ -65,6 +67,10 @@ class Scope:
             for part in (ids[start : start + BATCH_ROWS] for start in range(0, len(ids), BATCH_ROWS)):
                 # Taking rows by id is private in pylance. A scan of the same rows costs a batch for each fragment.
                 yield part, dataset._take_rows(part.tolist(), columns).to_batches()[0] if columns else _NO_COLUMNS
+            return
+        if ids is not None and len(ids) > _LISTED_ROWS and limit is None:
+            for part in np.array_split(ids[np.argsort(self.positions(ids))], len(ids) // _LISTED_ROWS + 1):
+                yield from self.only(part).read(columns)
             return
         scanner = dataset.scanner(
             columns,

@@ -51,6 +51,10 @@ def plan_scan(
     if limit is not None and not pushed.remaining:
         _push_limit(snapshot, request, limit)
     if pushed.restriction is not None:
+        for matched in (output.matched for output in request.outputs if output.HasField("matched")):
+            if matched.query in (pushed.restriction, *pushed.restriction.must):
+                # Every row of the scan matches, so no text needs reading to see whether it is NULL.
+                del matched.columns[:]
         _score_while_restricting(request)
     indexes = used_indexes(snapshot, request)
     forced = settings.execution == "driver"

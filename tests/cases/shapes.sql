@@ -165,3 +165,8 @@ SELECT id FROM docs WHERE lance_match(body, 'world') AND year = (SELECT max(year
 SELECT id, word FROM docs LATERAL VIEW explode(array('a', 'b')) AS word WHERE lance_match(body, 'fox') ORDER BY id, word LIMIT 3
 -- reference
 SELECT id, word FROM docs, (SELECT 'a' AS word UNION SELECT 'b') WHERE lance_match(body, 'fox') ORDER BY id, word LIMIT 3
+
+-- case: a filter beside a semi join is not about its right side
+SELECT id FROM years y LEFT SEMI JOIN docs d ON d.id = y.id + 20 AND lance_match(d.body, 'world hello') WHERE year < 2020 AND id < 9
+-- reference
+SELECT id FROM years WHERE year < 2020 AND id + 20 IN (SELECT id FROM docs WHERE lance_match(body, 'world hello'))

@@ -1,6 +1,7 @@
-"""Compiles Bridge.java into the session's JVM, and answers its questions."""
+"""Compiles the sources in java/ into the session's JVM, and answers its questions."""
 
 import json
+import re
 import traceback
 import uuid
 from collections.abc import Iterator
@@ -113,7 +114,7 @@ def _compile(spark: SparkSession) -> Any:
     loader = session_class.getClassLoader()
     tree_node = loader.loadClass("org.apache.spark.sql.catalyst.trees.TreeNode")
     seq = tree_node.getMethod("children", None).getReturnType().getName()
-    source = Template(resources.files(__package__).joinpath("Bridge.java").read_text()).safe_substitute(
+    source = Template(_as_one_source()).safe_substitute(
         Seq=seq,
         IndexedSeq=seq.replace("Seq", "IndexedSeq"),
         Session=session_class.getName(),
@@ -122,4 +123,11 @@ def _compile(spark: SparkSession) -> Any:
     compiler = jvm.org.codehaus.janino.SimpleCompiler()
     compiler.setParentClassLoader(loader)
     compiler.cook(source)
-    return compiler.getClassLoader().loadClass("Bridge").newInstance()
+    return compiler.getClassLoader().loadClass("lance_spark_fts.Bridge").newInstance()
+
+
+def _as_one_source() -> str:
+    """Janino's simple compiler takes one."""
+    text = "\n".join(file.read_text() for file in resources.files(__package__).joinpath("java").iterdir())
+    heading = re.compile(r"^(?:package|import) .*;$", re.M)
+    return "\n".join([*dict.fromkeys(heading.findall(text)), heading.sub("", text)])

@@ -49,7 +49,7 @@ def as_json(spec: Node | Attribute) -> Any:
 
 
 def make(what: str, *parts: Spec) -> Spec:
-    """One of project, alias, coalesce, outer, ascending and `and`."""
+    """One of project, alias, coalesce, ascending and `and`."""
     return {"make": what, "of": parts}
 
 

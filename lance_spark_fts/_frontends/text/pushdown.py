@@ -41,7 +41,7 @@ class Pushdown:
     ) -> tuple[ScanRequest, list[exp.Expr]]:
         """Also returns the calls that hold for every row of the scan."""
         assert table.snapshot is not None
-        own = [] if table.padded else _where(table.select)
+        own = [] if table.padded or table not in self._scopes.visible(table.select) else _where(table.select)
         predicates = [self._predicate(table, conjunct) for conjunct in own]
         from_above = [
             Matches(output.matched)
