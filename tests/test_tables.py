@@ -53,7 +53,7 @@ def test_search(docs, arguments, search):
         ({"query": None}, "must be a string.*search_join"),
         ({"kind": "regex"}, "kind must be match, phrase or query"),
         ({"columns": []}, "no column to search"),
-        ({"columns": "bdy"}, "no column bdy. Did you mean body"),
+        ({"columns": "bdy"}, "no column bdy.* Did you mean body"),
         ({"limit": -1}, "limit must be a whole number"),
         ({"slop": 1}, "lance_match has no option 'slop'"),
         ({"filter": "id = 1) OR (true"}, "cannot read this SQL"),

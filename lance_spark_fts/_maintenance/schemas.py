@@ -78,6 +78,9 @@ def conform(batch: pa.RecordBatch, sources: list[str], schema: pa.Schema) -> pa.
         column = batch[source]
         if column.null_count and not field.nullable:
             raise Refusal(f"Column {source} has a NULL, which the table does not allow there. Fill or drop those rows.")
+        if pa.types.is_nested(column.type):
+            # Spark 3 sends an empty inner list without its offsets, on which Lance panics. A copy has them.
+            column = pa.concat_arrays([column])
         try:
             columns.append(column if column.type == field.type else column.cast(field.type))
         except pa.ArrowException as error:

@@ -58,6 +58,8 @@ def unreadable_reason(field: pa.Field) -> str | None:
         return "Lance cannot read a column with a backtick in its name"
     if b"lance-encoding:blob" in (field.metadata or {}):
         return "it holds blobs"
+    if "halffloat" in str(field.type) and int(pa.__version__.split(".")[0]) < 16:
+        return "float16 needs pyarrow 16 or later"
     return f"Spark has no type for {field.type}" if readable_type(field.type) is None else None
 
 

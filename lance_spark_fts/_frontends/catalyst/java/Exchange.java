@@ -32,6 +32,7 @@ public class Exchange {
   boolean mark(LogicalPlan plan) {
     Table table = tableOf(plan);
     boolean ours = table != null ? table.stage < stage : bridge.isOurDataSource(plan);
+    ours |= sawCall && plan instanceof CTERelationRef;
     for (Object child : list(plan.children())) ours |= mark((LogicalPlan) child);
     if (plan.containsPattern(TreePattern.PLAN_EXPRESSION()) || plan.containsPattern(TreePattern.PYTHON_UDF())) {
       LinkedList pending = new LinkedList(list(plan.expressions()));
@@ -73,7 +74,7 @@ public class Exchange {
 
   Integer describePlan(LogicalPlan plan) throws Exception {
     Map description = new HashMap(), seen = new IdentityHashMap();
-    if (!marked.containsKey(plan) && !(plan instanceof CTERelationRef)) {
+    if (!marked.containsKey(plan)) {
       description.put("kind", "Unrelated");
     } else if (tableOf(plan) != null || bridge.isOurDataSource(plan)) {
       description = bridge.describeLeaf(session, plan);
