@@ -42,7 +42,9 @@ def large_results(setting):
     spark.range(2000, 2026).selectExpr("int(id) AS year", "id % 4 AS era").createOrReplaceTempView("eras")
     matches = f"lance_match(body, '{COMMON_TERM}')"
     by_year = "SELECT year, count(*), sum(length(title)) FROM {} GROUP BY year"
-    with_bodies = "SELECT era, sum(octet_length(body)) FROM {} JOIN eras USING (year) GROUP BY era"
+    with_bodies = (
+        "SELECT /*+ BROADCAST(eras) */ era, sum(octet_length(body)) FROM {} JOIN eras USING (year) GROUP BY era"
+    )
     workloads = [
         ("a third of the table into an aggregate", by_year, "title", COMMON_TERM, 1),
         ("a third of the table, with its text, into a join", with_bodies, "body", COMMON_TERM, 1),

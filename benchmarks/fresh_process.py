@@ -5,11 +5,13 @@ import resource
 import statistics
 import sys
 import tempfile
+from pathlib import Path
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from benchmarks.measure import seconds
+from benchmarks.measure import all_equal, race, seconds
+from tests.support.servers import connect_server
 
 
 def session(master):
@@ -47,6 +49,27 @@ def added_to_other_queries():
     sql = "SELECT a + 1 FROM VALUES (1), (2) AS t(a) WHERE a > 1"
     pairs = [[seconds(lambda each=each: each.sql(sql).collect())[0] for each in (enabled, plain)] for _ in range(600)]
     return 1000 * statistics.median(ours - theirs for ours, theirs in pairs[200:])
+
+
+def on_connect(uri, searches):
+    """`searches` has the SQL and the right ids for each text."""
+    import lance_spark_fts as fts
+
+    searches = json.loads(searches)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        connect_server(Path(folder), "local[*]", {"spark.ui.enabled": "false"}) as address,
+    ):
+        spark = SparkSession.builder.remote(address).getOrCreate()
+        docs = fts.table(spark, uri)
+        docs.to_df().createOrReplaceTempView("docs")
+        contenders = {
+            "Connect, SQL": lambda text: [row.id for row in spark.sql(searches[text][0]).collect()],
+            "Connect, table API": lambda text: [row.id for row in docs.search(text, "body").collect()],
+        }
+        found = race(contenders, list(searches), lambda text, ids: all_equal(text, ids | {"": searches[text][1]}), 1)
+        spark.stop()
+    return found
 
 
 def worker_peak_megabytes(work, source, copies):

@@ -1,6 +1,9 @@
 """Times contenders side by side, and prints tables."""
 
+import json
 import statistics
+import subprocess
+import sys
 import time
 
 
@@ -23,6 +26,12 @@ def race(contenders, queries, check, rounds=3):
             for query in queries:
                 times[name].append(seconds(lambda run=run, query=query: run(query))[0])
     return {name: 1000 * statistics.median(each) for name, each in times.items()}
+
+
+def fresh(*arguments):
+    """Calls a function of fresh_process.py."""
+    command = [sys.executable, "-m", "benchmarks.fresh_process", *map(str, arguments)]
+    return json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).splitlines()[-1])
 
 
 def all_equal(query, results):

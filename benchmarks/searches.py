@@ -1,27 +1,23 @@
 """Interactive searches."""
 
 import io
+import json
 import re
 import statistics
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from pathlib import Path
 
 import lance
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyspark.sql import SparkSession
 
 import lance_spark_fts as fts
-from benchmarks.measure import all_equal, race, report, seconds, times
-from benchmarks.setting import CONF, CORES
+from benchmarks.measure import all_equal, fresh, race, report, seconds, times
 from benchmarks.workloads import COUNT, PHRASE, RANKED, RARE, SHAPES, TOP
 from lance_spark_fts.functions import lance_match, lance_score
-from tests.support.servers import connect_server
 
 QUERIES = 20
 
@@ -194,8 +190,8 @@ def interfaces(setting):
         hits = frame.filter(lance_match("body", text)).select("id", "title", lance_score().alias("s"))
         return ids(hits.orderBy("s", ascending=False).limit(10))
 
-    def in_sql(text, session=spark):
-        return ids(session.sql(TOP.sql(text)))
+    def in_sql(text):
+        return ids(spark.sql(TOP.sql(text)))
 
     def check(text, found):
         all_equal(text, found | {"reference": in_sql(text)})
@@ -214,16 +210,5 @@ def interfaces(setting):
     assert answers[: len(texts)] == list(map(in_sql, texts))
     found["SQL from eight threads, time between answers"] = 1000 * elapsed / len(answers)
     found |= race({"command line, a new process": on_the_command_line}, texts[:3], check, 1)
-    with tempfile.TemporaryDirectory() as folder, connect_server(Path(folder), f"local[{CORES}]", CONF) as address:
-        from pyspark.sql.connect.session import SparkSession as RemoteSession
-
-        remote: SparkSession = RemoteSession(address)
-        setting.view(remote, uri)
-        far = fts.table(remote, uri)
-        contenders = {
-            "Connect, SQL": lambda text: in_sql(text, remote),
-            "Connect, table API": lambda text: ids(far.search(text, "body")),
-        }
-        found |= race(contenders, texts, check, 1)
-        remote.client.close()
+    found |= fresh("on_connect", uri, json.dumps({text: [TOP.sql(text), in_sql(text)] for text in texts}))
     report("Interfaces", ["top-10", "ms"], found.items())

@@ -1,18 +1,10 @@
 """What the package costs a session: its first search, its other queries, and memory."""
 
 import gc
-import json
-import subprocess
-import sys
 from pathlib import Path
 
-from benchmarks.measure import report
+from benchmarks.measure import fresh, report
 from benchmarks.workloads import TOP
-
-
-def fresh(*arguments):
-    command = [sys.executable, "-m", "benchmarks.fresh_process", *map(str, arguments)]
-    return json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).splitlines()[-1])
 
 
 def start(setting):

@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, Phase, settings
 from pyspark.sql import SparkSession
 
 import lance_spark_fts as fts
+from lance_spark_fts._cli.spark import require_java
 from lance_spark_fts._delivery.versions import has_python_data_sources
+from lance_spark_fts._model.errors import Refusal
 from tests.support.servers import connect_server
 from tests.support.tables import random_rows, write_docs
 
@@ -29,6 +31,13 @@ MASTER = "local[2,2]"
 
 def pytest_addoption(parser):
     parser.addoption("--connect", action="store_true", help="run the Spark tests against a local Spark Connect server")
+
+
+def pytest_sessionstart():
+    try:
+        require_java()
+    except Refusal as refusal:
+        pytest.exit(str(refusal), 1)
 
 
 def pytest_collection_modifyitems(config, items):

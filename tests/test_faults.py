@@ -15,7 +15,7 @@ from lance_spark_fts._frontends.catalyst import bridge
 from tests.conftest import ROWS
 from tests.support.asserts import ids, refused
 from tests.support.brute_force import Corpus, Match
-from tests.support.servers import python, server, wait_for
+from tests.support.servers import SPARK_ENV, python, server, wait_for
 from tests.support.tables import write_texts
 
 FOXES = sorted(Corpus(ROWS).select(Match("body", "fox")))
@@ -180,6 +180,6 @@ def test_a_killed_driver_leaves_the_table_as_it_was(uri, tmp_path):
         rows = session().getOrCreate().range(0, 50_000, 1, 2).selectExpr("id", "'dog' AS body")
         fts.write(rows.mapInArrow(stall, rows.schema), sys.argv[1], "overwrite", max_rows_per_file=1_000)
     """
-    with server([sys.executable, "-c", textwrap.dedent(SESSION + script), uri], tmp_path / "driver"):
+    with server([sys.executable, "-c", textwrap.dedent(SESSION + script), uri], tmp_path / "driver", env=SPARK_ENV):
         wait_for(lambda: len(list(Path(uri).glob("data/*.lance"))) > 3, "the first fragments")
     assert (lance.dataset(uri).version, lance.dataset(uri).to_table()["body"].to_pylist()) == (2, ["fox"])

@@ -232,3 +232,11 @@ def test_a_mistyped_setting_is_refused_and_can_be_reset(spark, docs):
 def test_many_hits_are_read_in_parts(docs_uri, monkeypatch):
     monkeypatch.setattr(scope, "_LISTED_ROWS", 4)
     assert engine.ids(docs_uri, "lance_match(body, 'fox') AND id >= 0") == FOXES
+
+
+@pytest.mark.parametrize("condition", ["lance_match(body, 'fox')", "true"])
+def test_a_table_past_the_threshold_is_not_broadcast(spark, docs, docs_uri, conf, condition):
+    sql = f"EXPLAIN SELECT * FROM docs JOIN range(10000000) USING (id) WHERE {condition}"
+    assert "Broadcast" in spark.sql(sql).first()[0]
+    conf("spark.sql.autoBroadcastJoinThreshold", engine.snapshot(docs_uri).size_bytes // 2)
+    assert "Broadcast" not in spark.sql(sql).first()[0]

@@ -122,3 +122,11 @@ def test_the_data_source_is_searched_and_pushed_down(spark, uri):
         "filter: `id` IS NOT NULL AND `id` = 0; columns: [body]"
         in frame.filter("id = 0").select("body")._jdf.queryExecution().toString()
     )
+
+
+@pytest.mark.spark4
+def test_a_view_of_the_data_source_sees_a_later_write(spark, notes, uri):
+    spark.read.format("lance_fts").load(write_texts(uri, ["fox"])).createOrReplaceTempView("notes")
+    assert ids(spark.table("notes")) == [0]
+    lance.dataset(uri).insert(lance.dataset(uri).to_table())
+    assert ids(spark.table("notes")) == [0, 0]

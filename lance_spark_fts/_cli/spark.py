@@ -21,15 +21,19 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
+def require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
+        raise Refusal("Spark needs Java 17 or later, and none was found: install it, or set JAVA_HOME to where it is.")
+
+
 @contextmanager
 def spark_session(
     master: str = "local[*]", storage_options: Mapping[str, str] | None = None
 ) -> Iterator["SparkSession"]:
     if importlib.util.find_spec("pyspark") is None:
         raise Refusal("This command needs pyspark: install lance-spark-fts with its extra [spark].")
-    home = os.environ.get("JAVA_HOME")
-    if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
-        raise Refusal("Spark needs Java 17 or later, and none was found: install it, or set JAVA_HOME to where it is.")
+    require_java()
     from pyspark.sql import SparkSession
 
     from lance_spark_fts._api.session import enable

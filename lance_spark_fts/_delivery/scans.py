@@ -13,20 +13,34 @@ from lance_spark_fts._execution.snapshots import open_snapshot
 from lance_spark_fts._model.scan_pb2 import Partition, ScanRequest, Table
 from lance_spark_fts._model.settings import Settings
 from lance_spark_fts._planning.outputs import column_output
+from lance_spark_fts._planning.partitions import task_count
 from lance_spark_fts._planning.scans import plan_scan
 
 
-def scan_in_tasks(spark: SparkSession, request: ScanRequest, schema: pa.Schema, name: str = "lance_scan") -> DataFrame:
+def scan_in_tasks(
+    spark: SparkSession, request: ScanRequest, schema: pa.Schema, name: str = "lance_scan", size_bytes: int = 0
+) -> DataFrame:
     tasks = len(request.partitions)
-    frame = spark.range(0, tasks, 1, tasks).mapInArrow(worker_function(name, _read, request), spark_schema(schema))
+    frame = _places(spark, tasks, size_bytes).mapInArrow(worker_function(name, _read, request), spark_schema(schema))
     return frame.selectExpr("sum(count) AS count") if is_count(request) and tasks > 1 else frame
 
 
-def live_frame(spark: SparkSession, table: Table, schema: StructType, settings: Settings, tasks: int) -> DataFrame:
+def live_frame(spark: SparkSession, table: Table, schema: StructType, settings: Settings, size_bytes: int) -> DataFrame:
     """The whole table, without the planning hook. Each query's first task pins the version for the others."""
     plan = worker_function("lance_plan", _plan_parts, table, schema, settings)
-    parts = spark.range(0, 1, 1, 1).mapInArrow(plan, "part binary").repartition(tasks)
+    parts = _places(spark, 1, size_bytes).mapInArrow(plan, "part binary").repartition(task_count(size_bytes, settings))
     return parts.mapInArrow(worker_function("lance_scan", _read_parts, table), schema)
+
+
+def _places(spark: SparkSession, tasks: int, size_bytes: int) -> DataFrame:
+    """One row a task, with its number.
+
+    Spark takes a `mapInArrow` to be about as large as its input, and would broadcast a whole table in a join. It takes
+    a filter to keep every row, so a long range that is filtered down tells it the real size, up to a gigabyte.
+    """
+    bits = (min(size_bytes, 1 << 30) // 16 // tasks).bit_length()
+    places = spark.range(0, tasks << bits, 1, tasks)
+    return places.filter(f"id & {(1 << bits) - 1} = 0").selectExpr(f"shiftright(id, {bits})") if bits else places
 
 
 def read_whole_table(table: Table, schema: StructType, settings: Settings) -> ScanRequest:

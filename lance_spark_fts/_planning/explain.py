@@ -11,7 +11,7 @@ from lance_spark_fts._model.columns import display
 from lance_spark_fts._model.errors import shorten
 from lance_spark_fts._model.queries import NOTHING
 from lance_spark_fts._model.scan_pb2 import Match, Output, Query, ScanRequest
-from lance_spark_fts._planning.scans import used_indexes
+from lance_spark_fts._planning.scans import estimated_bytes, used_indexes
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,16 @@ class Scan:
     request: ScanRequest
     schema: pa.Schema
     description: str
+    size_bytes: int
 
 
 def described(snapshot: Snapshot, request: ScanRequest) -> Scan:
-    return Scan(request, output_schema(snapshot, request.outputs), explain(snapshot, request))
+    return Scan(
+        request,
+        output_schema(snapshot, request.outputs),
+        explain(snapshot, request),
+        estimated_bytes(snapshot, request),
+    )
 
 
 def explain(snapshot: Snapshot, request: ScanRequest) -> str:

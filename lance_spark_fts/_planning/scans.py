@@ -136,8 +136,9 @@ def _partitions(
     if request.HasField("nearest") or _needs_no_scan(request):
         return split(snapshot, None, 1)
     small_answer = request.HasField("restriction") and (request.HasField("limit") or is_count(request))
-    work = sum(index.size_bytes for index in indexes) if small_answer else snapshot.size_bytes
-    return split(snapshot, indexes[0] if indexes else None, task_count(work, settings))
+    # Every task looks its terms up in all the segments, so a small answer gets one wave, however large the table.
+    tasks = settings.cores if small_answer else task_count(snapshot.size_bytes, settings)
+    return split(snapshot, indexes[0] if indexes else None, tasks)
 
 
 def _needs_no_scan(request: ScanRequest) -> bool:

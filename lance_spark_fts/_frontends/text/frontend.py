@@ -37,7 +37,6 @@ from lance_spark_fts._model.scan_pb2 import Table
 from lance_spark_fts._model.settings import PREFIX, Settings
 from lance_spark_fts._model.tables import FORMAT, locate_by_options, with_storage_defaults
 from lance_spark_fts._planning.explain import Scan
-from lance_spark_fts._planning.partitions import task_count
 
 _MENTIONS_A_SEARCH = re.compile("|".join(FUNCTIONS), re.I)
 
@@ -64,12 +63,12 @@ class TextFrontend(Frontend):
         settings = self.settings()
         reachable = with_storage_defaults(table, settings.storage_options)
         schema, size = self.call(_schema_and_size, reachable)
-        frame = live_frame(self.spark, reachable, spark_schema(schema), settings, task_count(size, settings))
+        frame = live_frame(self.spark, reachable, spark_schema(schema), settings, size)
         self._frames[frame.semanticHash()] = frame, table
         return frame
 
     def scan(self, scan: Scan) -> DataFrame:
-        return scan_in_tasks(self.spark, scan.request, scan.schema, f"LanceScan({scan.description})")
+        return scan_in_tasks(self.spark, scan.request, scan.schema, f"LanceScan({scan.description})", scan.size_bytes)
 
     def query(self, table: Table, text: str) -> DataFrame:
         return self._run(Statement(text), {}, {("searched",): table})

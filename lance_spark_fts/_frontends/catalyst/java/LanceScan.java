@@ -35,10 +35,11 @@ public class Strategy extends SparkStrategy {
   }
 
   public $Seq apply(LogicalPlan plan) {
+    List plans = new ArrayList();
+    if (bridge.python == null) return seq(plans);
     LogicalPlan top = plan instanceof ReturnAnswer ? ((ReturnAnswer) plan).child() : plan, leaf = top;
     while (isSimple(leaf)) leaf = onlyChild(leaf);
     Table table = tableOf(leaf);
-    List plans = new ArrayList();
     if (table != null && (leaf == top || table.onDriver && isEvaluable(top))) {
       plans.add(new LanceScan(top.output(), new Job(bridge, session, top, table)));
     }
