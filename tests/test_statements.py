@@ -129,4 +129,4 @@ def test_a_view_of_the_data_source_sees_a_later_write(spark, notes, uri):
     spark.read.format("lance_fts").load(write_texts(uri, ["fox"])).createOrReplaceTempView("notes")
     assert ids(spark.table("notes")) == [0]
     lance.dataset(uri).insert(lance.dataset(uri).to_table())
-    assert ids(spark.table("notes")) == [0, 0]
+    assert ids(spark.table("notes")) == ids(spark.sql("SELECT id FROM notes WHERE lance_match(body, 'fox')")) == [0, 0]

@@ -195,3 +195,5 @@ def test_a_column_that_cannot_be_read_fails_only_the_queries_that_select_it(spar
     assert matching(spark, "lance_match(body, 'fox')") == matching(spark, "true") == [0]
     with refused(r"huge cannot be read, because Spark has no type for decimal256"):
         spark.sql("SELECT * FROM t WHERE lance_match(body, 'fox')").collect()
+    with pytest.raises(Exception, match="huge cannot be read"):
+        spark.table("t").collect()

@@ -43,7 +43,7 @@ def test_every_type_round_trips(spark, execution, uri):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ("named_struct('y', INTERVAL 1 YEAR) AS s", "s.y has type interval year"),
+        ("named_struct('y', INTERVAL 1 DAY) AS s", "s.y has type interval day,"),
         ("1 AS `a.b`", "'a.b'"),
         ("1 AS a, 2 AS A", "'a' is empty, repeated"),
         ("1 AS _rowid", "_rowid"),

@@ -10,6 +10,7 @@ from pyspark.sql.types import StructType
 
 from lance_spark_fts._delivery.joining import Join, hits_schema, join_texts, no_hits, plan_join
 from lance_spark_fts._delivery.types import spark_schema
+from lance_spark_fts._delivery.versions import map_in_arrow
 from lance_spark_fts._delivery.workers import Batches, worker_function
 from lance_spark_fts._execution.snapshots import open_snapshot
 from lance_spark_fts._frontends.frontend import Frontend
@@ -71,7 +72,7 @@ def search_join(
     else:
         queries = queries.repartition(tasks)
     schema = StructType([*queries.schema.fields, *spark_schema(plan.schema).fields])
-    hits = queries.mapInArrow(worker_function("lance_search_join", _join_batches, plan, place, request.left), schema)
+    hits = map_in_arrow(queries, worker_function("lance_search_join", _join_batches, plan, place, request.left), schema)
     if plan.ranks_in_spark:
         hits = _rank(hits, request.filter if plan.filters_in_spark else None, request.limit)
     return hits.select(*map(quote, [*names, *plan.selected, "_score", "_rank"]))

@@ -18,6 +18,7 @@ from lance_spark_fts._frontends.calls import FUNCTIONS
 from lance_spark_fts._frontends.frontend import Frontend
 from lance_spark_fts._model.errors import Refusal
 from lance_spark_fts._model.settings import PREFIX, Settings
+from lance_spark_fts._model.tables import locate_by_options
 
 _lock = threading.RLock()
 _USES_REGISTERED = re.compile(r"lance_fts|lance_search", re.I)
@@ -58,7 +59,9 @@ def _install(spark: SparkSession) -> Frontend:
             logging.getLogger("lance_spark_fts").warning(message, failure)
     from lance_spark_fts._frontends.text.frontend import TextFrontend
 
-    return TextFrontend(spark)
+    frontend = TextFrontend(spark)
+    versions.route_loads(spark, public(lambda options: frontend.frame(locate_by_options(options))))
+    return frontend
 
 
 def _prepare_context(spark: SparkSession) -> None:
@@ -98,7 +101,7 @@ def _register_sources(frontend: Frontend) -> None:
     if versions.has_python_data_sources():
         from lance_spark_fts._delivery.data_source import data_source_with
 
-        spark.dataSource.register(data_source_with(carried))
+        versions.register_data_source(spark, data_source_with(carried))
     if versions.has_polymorphic_table_functions():
         from lance_spark_fts._delivery.table_function import table_function_with
 

@@ -16,7 +16,7 @@ from lance_spark_fts._model.scan_pb2 import Output, SortKey, Table
 from lance_spark_fts._model.searches import HighlightStyle, read_search, search_function
 from lance_spark_fts._model.settings import Settings
 from lance_spark_fts._model.tokenizer import OPTION_NAMES
-from lance_spark_fts._model.types import unreadable_reason
+from lance_spark_fts._model.types import why_unreadable
 from lance_spark_fts._planning.filters import push_filter
 from lance_spark_fts._planning.outputs import can_highlight, check_search, column_output, highlight_output, score_output
 from lance_spark_fts._planning.scans import Limit, plan_scan
@@ -111,7 +111,7 @@ def _main_column(snapshot: Snapshot) -> str:
 
 
 def _default_columns(snapshot: Snapshot, marked: str | None, as_json: bool) -> list[str]:
-    fields = [field for field in snapshot.schema if not unreadable_reason(field)]
+    fields = [field for field in snapshot.schema if not why_unreadable(field)]
     if as_json:
         return [field.name for field in fields]
     shown = [

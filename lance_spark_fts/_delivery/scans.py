@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from lance_spark_fts._delivery.types import require_same_type, spark_schema
+from lance_spark_fts._delivery.versions import map_in_arrow
 from lance_spark_fts._delivery.workers import Batches, worker_function
 from lance_spark_fts._execution.scan import is_count, scan_partition
 from lance_spark_fts._execution.snapshots import open_snapshot
@@ -21,7 +22,7 @@ def scan_in_tasks(
     spark: SparkSession, request: ScanRequest, schema: pa.Schema, name: str = "lance_scan", size_bytes: int = 0
 ) -> DataFrame:
     tasks = len(request.partitions)
-    frame = _places(spark, tasks, size_bytes).mapInArrow(worker_function(name, _read, request), spark_schema(schema))
+    frame = map_in_arrow(_places(spark, tasks, size_bytes), worker_function(name, _read, request), spark_schema(schema))
     return frame.selectExpr("sum(count) AS count") if is_count(request) and tasks > 1 else frame
 
 
@@ -29,7 +30,7 @@ def live_frame(spark: SparkSession, table: Table, schema: StructType, settings: 
     """The whole table, without the planning hook. Each query's first task pins the version for the others."""
     plan = worker_function("lance_plan", _plan_parts, table, schema, settings)
     parts = _places(spark, 1, size_bytes).mapInArrow(plan, "part binary").repartition(task_count(size_bytes, settings))
-    return parts.mapInArrow(worker_function("lance_scan", _read_parts, table), schema)
+    return map_in_arrow(parts, worker_function("lance_scan", _read_parts, table), schema)
 
 
 def _places(spark: SparkSession, tasks: int, size_bytes: int) -> DataFrame:

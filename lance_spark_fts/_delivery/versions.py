@@ -2,7 +2,7 @@
 
 import importlib.util
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
@@ -10,8 +10,11 @@ from typing import Any
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import udf
+from pyspark.sql.types import StructType
 
+from lance_spark_fts._model.columns import quote
 from lance_spark_fts._model.settings import PREFIX
+from lance_spark_fts._model.tables import FORMAT
 
 
 def has_jvm(spark: SparkSession) -> bool:
@@ -59,6 +62,64 @@ def mend_unpersist(probe: DataFrame) -> None:
 
     DataFrame.unpersist = also_as_cached  # type: ignore[method-assign]
     probe.unpersist()
+
+
+def map_in_arrow(frame: DataFrame, function: Any, schema: StructType) -> DataFrame:
+    try:
+        return frame.mapInArrow(function, schema)
+    except NotImplementedError:
+        pass
+    # PySpark 3.4 refuses nested structs, which its JVM reads well. So only the JVM is told the real type.
+    from pyspark.sql.udf import PythonEvalType, _wrap_function  # type: ignore[attr-defined]
+
+    spark, jvm = frame.sparkSession, frame.sparkSession._jvm
+    command, real = (
+        _wrap_function(spark.sparkContext, function, StructType()),
+        spark._jsparkSession.parseDataType(schema.json()),
+    )
+    java_udf = jvm.org.apache.spark.sql.execution.python.UserDefinedPythonFunction(  # type: ignore[union-attr]
+        function.__name__, command, real, PythonEvalType.SQL_MAP_ARROW_ITER_UDF, True
+    )
+    call = java_udf.apply(frame._jcols(*map(quote, frame.columns)))  # type: ignore[operator]
+    return DataFrame(frame._jdf.pythonMapInArrow(call.expr()), spark)
+
+
+def route_loads(spark: SparkSession, load: Callable[[Mapping[str, str]], DataFrame]) -> None:
+    """Has a Connect session's `spark.read.format("lance_fts").load()` call `load` with its options.
+
+    Spark plans a Python data source once for all the queries of a DataFrame or view, which would miss later writes.
+    """
+    if has_jvm(spark):
+        return
+
+    class Reader(type(spark.read)):  # type: ignore[misc]
+        def load(self, path: Any = None, format: str | None = None, schema: Any = None, **options: Any) -> Any:
+            if (format or self._format or "").lower() != FORMAT or schema or self._schema or isinstance(path, list):
+                return super().load(path, format, schema, **options)
+            return load(
+                {
+                    key: str(value)
+                    for key, value in (self._options | options | ({"path": path} if path else {})).items()
+                    if value is not None
+                }
+            )
+
+    spark.__class__ = type(type(spark).__name__, (type(spark),), {"read": property(Reader)})
+
+
+def register_data_source(spark: SparkSession, source: Any) -> None:
+    """Spark 4.0 refuses a name that the thread's active session has, even where that is another session."""
+    if not has_jvm(spark):
+        spark.dataSource.register(source)
+        return
+    sessions = spark._jvm.org.apache.spark.sql.SparkSession  # type: ignore[union-attr]
+    before = sessions.getActiveSession()
+    sessions.setActiveSession(spark._jsparkSession)
+    try:
+        spark.dataSource.register(source)
+    finally:
+        if before.isDefined():
+            sessions.setActiveSession(before.get())
 
 
 def our_conf(spark: SparkSession) -> dict[str, str]:

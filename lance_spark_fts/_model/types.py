@@ -53,7 +53,12 @@ def _readable_container(stored: pa.DataType) -> pa.DataType | None:
     return None
 
 
-def unreadable_reason(field: pa.Field) -> str | None:
+def why_unreadable(field: pa.Field) -> str | None:
+    reason = _obstacle(field)
+    return reason and f"Column {field.name} cannot be read, because {reason}. Select the other columns."
+
+
+def _obstacle(field: pa.Field) -> str | None:
     if "`" in field.name:
         return "Lance cannot read a column with a backtick in its name"
     if b"lance-encoding:blob" in (field.metadata or {}):
@@ -65,7 +70,7 @@ def unreadable_reason(field: pa.Field) -> str | None:
 
 def readable_schema(stored: pa.Schema) -> pa.Schema:
     """A column that cannot be read keeps its place as binary, and fails the queries that select it."""
-    return pa.schema((f.name, pa.binary() if unreadable_reason(f) else readable_type(f.type)) for f in stored)
+    return pa.schema((f.name, pa.binary() if _obstacle(f) else readable_type(f.type)) for f in stored)
 
 
 def convert(array: pa.Array, target: pa.DataType) -> pa.Array:

@@ -13,7 +13,7 @@ from lance_spark_fts._model.errors import Refusal
 from lance_spark_fts._model.queries import NOTHING, boolean, boosted, columns_of
 from lance_spark_fts._model.scan_pb2 import COUNT, DriverBounds, Nearest, Output, Partition, Query, ScanRequest, SortKey
 from lance_spark_fts._model.settings import Settings
-from lance_spark_fts._model.types import unreadable_reason
+from lance_spark_fts._model.types import why_unreadable
 from lance_spark_fts._planning.filters import PushedFilter
 from lance_spark_fts._planning.outputs import POSITION_OUTPUT
 from lance_spark_fts._planning.partitions import split, task_count
@@ -80,8 +80,8 @@ def estimated_bytes(snapshot: Snapshot, request: ScanRequest) -> int:
 
 def require_readable(snapshot: Snapshot, outputs: Sequence[Output]) -> None:
     for name in (output.column for output in outputs if output.HasField("column")):
-        if reason := unreadable_reason(snapshot.schema.field(name)):
-            raise Refusal(f"Column {name} cannot be read, because {reason}. Select the other columns.")
+        if message := why_unreadable(snapshot.schema.field(name)):
+            raise Refusal(message)
 
 
 def used_indexes(snapshot: Snapshot, request: ScanRequest) -> list[TextIndex]:

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from sqlglot import exp
 
 from lance_spark_fts._delivery.jobs import call_in_task
@@ -36,6 +37,7 @@ from lance_spark_fts._model.errors import Refusal
 from lance_spark_fts._model.scan_pb2 import Table
 from lance_spark_fts._model.settings import PREFIX, Settings
 from lance_spark_fts._model.tables import FORMAT, locate_by_options, with_storage_defaults
+from lance_spark_fts._model.types import why_unreadable
 from lance_spark_fts._planning.explain import Scan
 
 _MENTIONS_A_SEARCH = re.compile("|".join(FUNCTIONS), re.I)
@@ -62,8 +64,13 @@ class TextFrontend(Frontend):
     def frame(self, table: Table) -> DataFrame:
         settings = self.settings()
         reachable = with_storage_defaults(table, settings.storage_options)
-        schema, size = self.call(_schema_and_size, reachable)
-        frame = live_frame(self.spark, reachable, spark_schema(schema), settings, size)
+        schema, size, unreadable = self.call(_describe, reachable)
+        readable = spark_schema(pa.schema(field for field in schema if field.name not in unreadable))
+        frame = live_frame(self.spark, reachable, readable, settings, size)
+        if unreadable:
+            # Spark evaluates these only in the queries that select them.
+            failing = {name: F.raise_error(message).cast("binary") for name, message in unreadable.items()}
+            frame = frame.withColumns(failing).select(*map(quote, schema.names))
         self._frames[frame.semanticHash()] = frame, table
         return frame
 
@@ -143,6 +150,7 @@ class TextFrontend(Frontend):
         return dict(zip(spans, row, strict=True))
 
 
-def _schema_and_size(table: Table) -> tuple[pa.Schema, int]:
+def _describe(table: Table) -> tuple[pa.Schema, int, dict[str, str]]:
     snapshot = open_snapshot(table)
-    return snapshot.readable_schema, snapshot.size_bytes
+    unreadable = {field.name: message for field in snapshot.schema if (message := why_unreadable(field))}
+    return snapshot.readable_schema, snapshot.size_bytes, unreadable

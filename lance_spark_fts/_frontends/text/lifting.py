@@ -105,6 +105,10 @@ class Lifter:
             if each.column is None:
                 raise calls.not_a_column(want.function, each.name or "")
             place = (each.source, each.column) if each.source else self.scopes.find(select, each.column)
+            sources = self.scopes.sources(select)
+            if place is None and len(sources) == 1 and sources[0].snapshot:
+                # Planning says what the table has in its place.
+                place = sources[0], each.column
             if place is None:
                 raise Refusal(
                     f"{calls.not_from_lance(want.function, '.'.join(each.column))} On Spark Connect, the SELECT or a "
