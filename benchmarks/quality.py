@@ -52,7 +52,7 @@ def relevance(setting):
 
 
 def hybrid(setting):
-    """Needs `pip install onnxruntime tokenizers huggingface_hub`, and downloads the model."""
+    """Needs `pip install onnxruntime 'tokenizers<1' huggingface_hub`, and downloads the model."""
     spark, source, embed = setting.spark, setting.inputs / "scifact", _embedder()
     rows, qrels, queries = (pq.read_table(source / f"{name}.parquet") for name in ("docs", "qrels", "queries"))
     vectors = embed([f"{row['title']} {row['body']}" for row in rows.to_pylist()])

@@ -74,8 +74,9 @@ def test_errors_are_one_line_with_an_exit_code(uri):
             b'\xef\xbb\xbf{"id": "007", "body": "a fox, and\\nits den"}\r\n\r\n{"id": "8", "body": "the \\"dog\\""}',
             {},
         ),
+        ("a.csv", b', id, body,\n0, 007, "a fox, and\nits den",\n   \n1, 8, "the ""dog""",\n', {}),
     ],
-    ids=["clean", "from Windows", "semicolons", "UTF-16", "JSON Lines"],
+    ids=["clean", "from Windows", "semicolons", "UTF-16", "JSON Lines", "spaces and unnamed columns"],
 )
 def test_files_as_people_save_them(spark, tmp_path, name, data, options):
     (tmp_path / name).write_bytes(data)
@@ -90,6 +91,7 @@ def test_files_as_people_save_them(spark, tmp_path, name, data, options):
         ("a.csv", b'id,body\n1,"fox\n2,dog\n', "not valid CSV"),
         ("a.csv", b"id,body\n1,fox, dog\n", "Line 2 .* 3 fields, not 2"),
         ("a.csv", b"id,body\n1,caf\xe9\n", "not utf-8 text.*--encoding"),
+        ("a.csv", b"Report,,\nid,title,body\n", "Line 2 .* column without a name"),
         ("a.csv", b"\n", "is empty"),
         ("a.json", b'[\n{"id": 1}\n]', "Line 1 .* not a JSON object"),
         ("a.xlsx", b"", "Give --format"),

@@ -38,27 +38,35 @@ class Source:
     def read(self, spark: SparkSession) -> DataFrame:
         if self._format == "parquet":
             return spark.read.option("mergeSchema", True).parquet(*self._paths)
-        reader = spark.read.option("mode", "FAILFAST")
-        if self._format == "json":
-            frame = reader.json(self._paths)
-        else:
-            # Every column stays text, so leading zeros and long numbers survive.
-            reader = reader.options(header=True, multiLine=True, escape='"', enforceSchema=bool(self._header))
-            schema = StructType([StructField(name, StringType()) for name in self._header]) if self._header else None
-            frame = reader.csv(self._paths, schema, sep=self._separator, encoding=self._encoding)
-        frame = frame.toDF(*(name.strip() for name in frame.columns))
-        if self._format == "csv":
-            frame = frame.filter("trim(concat_ws('', *)) != ''")
+        frame = spark.read.json(self._paths, mode="FAILFAST") if self._format == "json" else self._read_csv(spark)
         if self._rows is not None and (rows := frame.count()) != self._rows:
             raise Refusal(
                 f"The source has {self._rows:,} rows, but Spark reads {rows:,}. Look for stray quotes and lines."
             )
         return frame
 
+    def _read_csv(self, spark: SparkSession) -> DataFrame:
+        """Every column stays text, so leading zeros and long numbers survive."""
+        reader = spark.read.options(
+            header=True, multiLine=True, escape='"', sep=self._separator, encoding=self._encoding
+        )
+        reader = reader.option("ignoreLeadingWhiteSpace", not self._separator.isspace())
+        if self._header:
+            # We have checked the rows. Spark's own check would fail on a line of spaces.
+            names = [name or f"_c{place}" for place, name in enumerate(self._header)]
+            frame = reader.csv(self._paths, StructType([StructField(name, StringType()) for name in names]))
+            frame = frame.drop(*(name for name, given in zip(names[1:], self._header[1:], strict=True) if not given))
+        else:
+            frame = reader.csv(self._paths, mode="FAILFAST", enforceSchema=False)
+            frame = frame.toDF(*(name.strip() for name in frame.columns))
+        return frame.filter("concat_ws('', *) RLIKE r'\\S'")
+
     def _count_csv(self, file: Path) -> int:
         csv.field_size_limit(2**31 - 1)
         with self._text(file, self._encoding) as text:
-            reader = csv.reader(text, delimiter=self._separator, strict=True)
+            reader = csv.reader(
+                text, delimiter=self._separator, strict=True, skipinitialspace=not self._separator.isspace()
+            )
             filled = (row for row in reader if "".join(row).strip())
             try:
                 header = next(filled, [])
@@ -68,7 +76,7 @@ class Source:
                     raise Refusal(
                         f"The header of {file} is one column, {shorten(header[0])!r}. Give --separator {other!r}."
                     )
-                names = [name.strip() or f"_c{place}" for place, name in enumerate(header)]
+                names = [name.strip() for name in header]
                 if self._header not in ([], names):
                     raise Refusal(f"The header of {file} differs from that of the files before it. Load it separately.")
                 self._header, rows = names, 0
@@ -78,6 +86,12 @@ class Source:
                         raise Refusal(
                             f"Line {reader.line_num} of {file} has {len(row)} fields, not {len(header)}. "
                             "Make the header the first line, and quote the fields that hold the separator."
+                        )
+                    # pandas leaves the first column, its index, without a name.
+                    if any(value.strip() and not name for name, value in zip(names[1:], row[1:], strict=True)):
+                        raise Refusal(
+                            f"Line {reader.line_num} of {file} has a value in a column without a name. "
+                            "Make the header the first line, with a name for each column."
                         )
             except csv.Error as error:
                 raise Refusal(
