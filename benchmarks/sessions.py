@@ -1,6 +1,7 @@
 """What the package costs a session: its first search, its other queries, and memory."""
 
 import gc
+import time
 from pathlib import Path
 
 from benchmarks.measure import fresh, report
@@ -28,6 +29,8 @@ def memory(setting):
             gc.collect()
             spark.sql("SELECT 1").collect()
             runtime.gc()
+        # py4j releases references from a thread of its own.
+        time.sleep(3)
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * 4096
         references = gateway.java_gateway_server.getGateway().getBindings().size()
         return [

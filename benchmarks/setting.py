@@ -27,7 +27,7 @@ CONF = {
 TOKENIZER = IndexConfig("inverted", {"with_position": True, "remove_stop_words": False, "max_token_length": None})
 RARE_TERMS = ["aardvark", "observatory", "saxophone", "tangerine", "zeppelin", "marmalade", "porcupine", "obelisk"]
 # In about a third of the rows.
-COMMON_TERM = "in"
+COMMON_TERM = "for"
 _WITHOUT_A_LOG = [
     "open source license",
     "king of england",

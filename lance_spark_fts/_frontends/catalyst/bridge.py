@@ -95,6 +95,8 @@ class Bridge:
 
     def _run(self, request: ScanRequest) -> dict[str, Any] | bytes:
         if request.HasField("driver") and (rows := scan_on_driver(request)) is not None:
+            if not rows.num_rows:
+                return b""
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, rows.schema) as writer:
                 writer.write_table(rows)

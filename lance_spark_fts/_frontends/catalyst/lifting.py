@@ -84,7 +84,8 @@ class Lifter:
                 self._edits.update(node, projections=rows, output=[*node.output, *carried])
             elif node.kind == "Union":
                 self._edits.update(node, children=[self._branch(node, place) for place in range(len(node.children))])
-            elif node in self._consumers:
+            elif node in self._consumers and not (carried and node.parent and node.parent.kind == "Project"):
+                # A Project above would hide the rest too, but with nothing carried, ours matches a cached plan.
                 self._edits.replace(node, make("project", [*node.output, *carried], node))
 
     def _from_child(self, operator: Node, children: Sequence[Node], columns: Sequence[Column], want: Want) -> Lifted:

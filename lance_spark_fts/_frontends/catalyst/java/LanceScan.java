@@ -126,6 +126,7 @@ public class Job {
 
   List decode(byte[] stream) throws Exception {
     List rows = new ArrayList();
+    if (stream.length == 0) return rows;
     // Making a projection takes longer than converting a few rows. One is taken out while a thread uses it.
     UnsafeProjection toRow = (UnsafeProjection) bridge.projections.remove(table.type);
     if (toRow == null) toRow = UnsafeProjection.create(table.type);
