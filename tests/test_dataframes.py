@@ -128,3 +128,8 @@ def test_a_search_feeds_a_write(spark, docs, tmp_path):
         str(tmp_path / "p")
     )
     assert dict(spark.read.parquet(str(tmp_path / "p")).collect()) == FOX
+
+
+@pytest.mark.spark4
+def test_pipe_syntax(spark, docs):
+    assert dict(spark.sql("FROM docs |> WHERE lance_match(body, 'fox') |> SELECT id, lance_score()").collect()) == FOX

@@ -17,7 +17,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.55)
     if nearest:
         return f"Did you mean {by_lower_case[nearest[0]]}?"
-    return f"Choose from: {', '.join(by_lower_case.values())}."
+    return f"Choose from: {shorten(', '.join(by_lower_case.values()), 300)}." if by_lower_case else "There are none."
 
 
 def shorten(text: str, length: int = 60) -> str:

@@ -45,8 +45,7 @@ def read_options(owner: str, given: Mapping[str, str], readers: Mapping[str, Rea
     values = {}
     for key, text in given.items():
         if key not in readers:
-            hint = suggest(key, readers) if readers else "It takes none."
-            raise Refusal(f"{owner} has no option {shorten(key)!r}. {hint}")
+            raise Refusal(f"{owner} has no option {shorten(key)!r}. {suggest(key, readers)}")
         try:
             values[key] = readers[key](text)
         except ValueError as expected:

@@ -23,7 +23,7 @@ from lance_spark_fts._model.scan_pb2 import Output
 _TRANSPARENT = {
     *("Filter", "Sort", "Window", "Generate", "Sample", "Deduplicate", "CollectMetrics"),
     *("GlobalLimit", "LocalLimit", "Offset", "Tail"),
-    *("Join", "LateralJoin", "SubqueryAlias", "View", "WithCTE", "ResolvedHint"),
+    *("Join", "LateralJoin", "SubqueryAlias", "View", "WithCTE", "ResolvedHint", "PipeOperator"),
     *("Repartition", "RepartitionByExpression", "RebalancePartitions"),
 }
 _SQL_NAMES = {"Aggregate": "GROUP BY", "Distinct": "DISTINCT", "Expand": "ROLLUP, CUBE or UNPIVOT"}
