@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,8 +26,13 @@ def test_imports_point_one_way():
         assert [(file, name) for file, name in imports(layer) if name.startswith(tuple(forbidden))] == []
 
 
-def test_only_the_catalyst_front_end_imports_py4j():
-    assert {file.parent.name for file, name in imports(".") if name.startswith("py4j")} == {"catalyst"}
+def test_few_files_reach_into_the_jvm():
+    reaching = {
+        file.name
+        for file in PACKAGE.rglob("*.py")
+        if re.search(r"py4j|\._j(vm|df|sc|sparkSession)\b", file.read_text()) and file.parent.name != "catalyst"
+    }
+    assert reaching == {"session.py", "versions.py"}
 
 
 def test_importing_the_package_loads_neither_spark_nor_lance():

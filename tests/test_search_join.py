@@ -67,8 +67,9 @@ def test_each_query_gets_its_best_hits(docs, queries, columns, options, search):
 )
 def test_filters_and_large_indexes(docs, queries, conf, how, index_bytes, condition, keep):
     conf("spark.lance_fts.worker.max_index_bytes", index_bytes)
-    joined = docs.search_join(queries, "text", "body", 3, how, filter=condition, select=["id", "body"])
-    assert joined.columns == ["query_id", "text", "id", "body", "_score", "_rank"]
+    with_a_year = queries.selectExpr("*", "0 AS year")
+    joined = docs.search_join(with_a_year, "text", "body", 3, how, filter=condition, select=["id", "body"])
+    assert joined.columns == ["query_id", "text", "year", "id", "body", "_score", "_rank"]
     assert found(joined) == expected(lambda text: Match("body", text), 3, keep, how == "left")
 
 

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from lance_spark_fts._delivery.joining import Join, hits_schema, join_texts, no_hits, plan_join
+from lance_spark_fts._delivery.joining import RANKING, Join, hits_schema, join_texts, no_hits, plan_join
 from lance_spark_fts._delivery.types import spark_schema
 from lance_spark_fts._delivery.versions import map_in_arrow
 from lance_spark_fts._delivery.workers import Batches, worker_function
@@ -65,6 +65,8 @@ def search_join(
     settings = frontend.settings()
     plan = frontend.call(_plan, request, settings)
     place, names = queries.columns.index(text_name), _query_names(queries.columns, plan.schema.names)
+    # Columns that are fetched only for the filter rename nothing in the result.
+    shown = [*_query_names(queries.columns, [*plan.selected, *RANKING.names]), *plan.selected, *RANKING.names]
     tasks, queries = tasks or settings.cores, queries.toDF(*names)
 
     if plan.ranks_in_spark:
@@ -75,7 +77,7 @@ def search_join(
     hits = map_in_arrow(queries, worker_function("lance_search_join", _join_batches, plan, place, request.left), schema)
     if plan.ranks_in_spark:
         hits = _rank(hits, request.filter if plan.filters_in_spark else None, request.limit)
-    return hits.select(*map(quote, [*names, *plan.selected, "_score", "_rank"]))
+    return hits.select(*map(quote, [*names, *plan.selected, *RANKING.names])).toDF(*shown)
 
 
 def _plan(request: JoinRequest, settings: Settings) -> _Plan:

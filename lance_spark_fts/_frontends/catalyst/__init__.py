@@ -1,1 +1,1 @@
-"""The front end of classic sessions: Catalyst rules. The only package that touches py4j."""
+"""The front end of classic sessions: Catalyst rules. The only package that knows Catalyst."""

@@ -6,8 +6,7 @@ from typing import Any
 
 import lance
 import pyarrow as pa
-from py4j.protocol import Py4JError
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 
 from lance_spark_fts._delivery.versions import mend_unpersist
@@ -37,10 +36,11 @@ class CatalystFrontend(Frontend):
             if bridge is None:
                 self._prove()
                 self._bridge.share_functions(spark)
-        except (Py4JError, PySparkException, HookFailure) as error:
+        except Exception as error:
+            # Whatever the cause: py4j reports a missing class as a TypeError, for one.
             if bridge is None and hasattr(self, "_bridge"):
                 self._bridge.disable()
-            raise HookFailure(str(error).strip().splitlines()[0]) from error
+            raise HookFailure(str(error).strip().partition("\n")[0]) from error
         context._lance_fts_bridge = self._bridge
 
     def settings(self) -> Settings:
