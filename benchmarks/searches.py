@@ -136,7 +136,15 @@ def headline(setting):
             ]
             + [f"{elapsed:,.0f} ({times(elapsed / ours)})" for elapsed in slow.values()]
         )
-    heads = ["ms", "ours", "floor (ours / it)", "ours in tasks (model / it)", "model (it / ours)", "rlike", "contains"]
+    heads = [
+        "ms",
+        "ours",
+        "floor (ours / it)",
+        "ours in tasks (model / it)",
+        "model (it / ours)",
+        "rlike (it / ours)",
+        "contains (it / ours)",
+    ]
     report("Headline", heads, rows)
 
 
