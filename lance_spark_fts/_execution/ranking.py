@@ -1,5 +1,6 @@
 """The first rows of a search, by score or in the table's order, exact and stable across ties."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -32,15 +33,14 @@ def top_hits(scope: Scope, query: Query, count: int, condition: str) -> Hits:
 def earliest_hits(scope: Scope, query: Query, count: int, condition: str) -> Hits:
     """Hits that include the first `count` that pass the condition. A common term has them in the first fragments."""
     hits = search(scope, query, _FEW_HITS)
-    whole = scope.partition or Partition(stop=len(scope.snapshot.fragments))
-    for share in () if hits.complete else (32, 4):
-        first = replace(
-            scope,
-            partition=Partition(start=whole.start, stop=whole.start + 1 + (whole.stop - whole.start - 1) // share),
-        )
+    if hits.complete:
+        return hits
+    start, stop = scope.extent.start, scope.extent.stop
+    for share in 32, 4:
+        first = replace(scope, partition=Partition(start=start, stop=start + math.ceil((stop - start) / share)))
         if len(found := passing(first, search(first, query), condition)) >= count:
             return found
-    return hits if hits.complete else search(scope, query)
+    return search(scope, query)
 
 
 def ranked(scope: Scope, query: Query, count: int | None, condition: str) -> tuple[RowIds, Scores]:

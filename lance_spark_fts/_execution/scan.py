@@ -84,8 +84,9 @@ def _hits(scope: Scope, request: ScanRequest, max_hits: int | None) -> Hits:
         return hits if more_keys else hits.at(best_first(scope, hits)[: request.limit])
     if request.HasField("limit") and not request.order:
         return earliest_hits(scope, query, request.limit, request.filter)
-    unbounded = max_hits is None or request.HasField("limit") or is_count(request)
-    hits = search(scope, query, None if unbounded else (max_hits or 0) + 1)
+    if max_hits is None or request.HasField("limit") or is_count(request):
+        return search(scope, query)
+    hits = search(scope, query, max_hits + 1)
     if not hits.complete:
         raise _TooLarge
     return hits

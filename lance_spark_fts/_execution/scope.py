@@ -54,6 +54,10 @@ class Scope:
         return options
 
     @property
+    def extent(self) -> Partition:
+        return self.partition or Partition(stop=len(self.snapshot.fragments))
+
+    @property
     def is_empty(self) -> bool:
         return not self.snapshot.rows or (self.row_ids is not None and not len(self.row_ids))
 
@@ -63,13 +67,13 @@ class Scope:
             return
         dataset, ids = self.snapshot.dataset, self.row_ids
         if ids is not None and not self.filter and (not columns or self._are_few(ids)):
-            ids = ids[np.argsort(self.positions(ids))][:limit]
+            ids = self._in_table_order(ids)[:limit]
             for part in (ids[start : start + BATCH_ROWS] for start in range(0, len(ids), BATCH_ROWS)):
                 # Taking rows by id is private in pylance. A scan of the same rows costs a batch for each fragment.
                 yield part, dataset._take_rows(part.tolist(), columns).to_batches()[0] if columns else _NO_COLUMNS
             return
         if ids is not None and len(ids) > _LISTED_ROWS and limit is None:
-            for part in np.array_split(ids[np.argsort(self.positions(ids))], len(ids) // _LISTED_ROWS + 1):
+            for part in np.array_split(self._in_table_order(ids), len(ids) // _LISTED_ROWS + 1):
                 yield from self.only(part).read(columns)
             return
         scanner = dataset.scanner(
@@ -84,6 +88,9 @@ class Scope:
         for batch in _coalesced(scanner.to_batches()):
             yield batch["_rowid"].to_numpy(), batch
 
+    def _in_table_order(self, ids: RowIds) -> RowIds:
+        return ids[np.argsort(self.positions(ids))]
+
     def _are_few(self, ids: RowIds) -> bool:
         return len(ids) <= _TAKEN_ROWS and len(ids) * self.snapshot.size_bytes <= _BATCH_BYTES * self.snapshot.rows
 
@@ -93,7 +100,7 @@ class Scope:
     def count(self) -> int:
         if self.row_ids is not None or self.filter:
             return sum(len(ids) for ids, _ in self.read({}))
-        part = self.partition or Partition(stop=len(self.snapshot.fragments))
+        part = self.extent
         return sum(fragment.rows for fragment in self.snapshot.fragments[part.start : part.stop])
 
     def positions(self, row_ids: RowIds) -> RowIds:
