@@ -12,11 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from lance_spark_fts._frontends import calls
-from lance_spark_fts._frontends.catalyst.edits import ZERO, Edits, Spec, make, table
+from lance_spark_fts._frontends.catalyst.edits import ZERO, Attribute, Edits, Spec, make, table
 from lance_spark_fts._frontends.catalyst.expressions import Column, as_column, literal_value
 from lance_spark_fts._frontends.catalyst.leaves import Leaf, open_leaves
 from lance_spark_fts._frontends.catalyst.lifting import Lifted, Lifter, Want, hides_columns
 from lance_spark_fts._frontends.catalyst.nodes import Node, referenced_ids, walk
+from lance_spark_fts._frontends.catalyst.whole_query import plan_whole_query
 from lance_spark_fts._model.columns import Path, parse_path
 from lance_spark_fts._model.errors import Refusal, suggest
 from lance_spark_fts._model.scan_pb2 import Output, ScanRequest
@@ -32,14 +33,18 @@ class _Call:
     aggregated: bool
 
 
-def bind(nodes: list[Node], settings: Settings) -> Edits:
+def bind(nodes: list[Node], settings: Settings, *, may_plan: bool) -> Edits:
+    """`may_plan` is false where part of the query might be cached, which Spark looks up between the steps."""
     calls.check_search_count(sum(node.kind == "Call" for node in nodes))
     binder = _Binder(nodes, settings)
     # Bottom up, so that a score sees just the searches at and below its operator.
     for node in nodes:
         if node.is_operator:
             binder.visit(node)
-    return binder.finish()
+    edits = binder.finish()
+    if may_plan:
+        edits.whole_query = binder.plan_whole(nodes[-1], settings)
+    return edits
 
 
 class _Binder:
@@ -48,11 +53,13 @@ class _Binder:
         self._leaves = open_leaves(nodes, settings)
         self._lifter = Lifter(self._leaves, self._edits)
         self._from_scores: set[str] = set()
+        self._values: dict[Node, Spec] = {}
 
     def visit(self, operator: Node) -> None:
         found = sorted(_calls_in(operator), key=lambda call: call.node.name in (calls.SCORE, calls.HIGHLIGHT))
         for call in found:
-            self._edits.replace(call.node, self._bind_call(call))
+            self._values[call.node] = self._bind_call(call)
+            self._edits.replace(call.node, self._values[call.node])
         if operator.kind == "Sort" and operator.value("global"):
             self._break_ties(operator)
         elif found or self._from_scores:
@@ -62,12 +69,20 @@ class _Binder:
     def finish(self) -> Edits:
         self._lifter.finish()
         for node, leaf in self._leaves.items():
-            pinned, added = leaf.snapshot.table, leaf.added.values()
-            request = ScanRequest(table=pinned, outputs=[output for output, _ in added])
-            attributes: list[Spec] = [*node.output, *(attribute for _, attribute in added)]
+            pinned = leaf.snapshot.table
+            request = ScanRequest(table=pinned, outputs=[output for output, _ in leaf.added.values()])
             label = f"{pinned.uri}; version: {pinned.version}"
-            self._edits.replace(node, table(request, attributes, label, leaf.snapshot.size_bytes))
+            self._edits.replace(node, table(request, leaf.attributes(), label, leaf.snapshot.size_bytes))
         return self._edits
+
+    def plan_whole(self, root: Node, settings: Settings) -> Spec | None:
+        if len(self._leaves) != 1:
+            return None
+        for call, value in self._values.items():
+            if isinstance(value, Attribute):
+                call.become_attribute(value.id)
+        (leaf,) = self._leaves.values()
+        return plan_whole_query(leaf, root, settings, self._edits)
 
     def _bind_call(self, call: _Call) -> Spec:
         function, arguments = call.node.name, [_argument(node) for node in call.node.children]
@@ -122,7 +137,8 @@ class _Binder:
             want = Want("ORDER BY", _position, source=lambda leaf, searched=searched: leaf is searched)  # type: ignore[misc]
             # Above GROUP BY and the like there is no earlier row.
             with suppress(Refusal):
-                keys.append(make("ascending", self._lifter.lift_into(sort, [], want).attribute))
+                searched.tie_breaker = self._lifter.lift_into(sort, [], want).attribute
+                keys.append(make("ascending", searched.tie_breaker))
         if keys:
             self._edits.update(sort, order=[*sort.nodes("order"), *keys])
 

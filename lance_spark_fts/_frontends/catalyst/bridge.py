@@ -30,8 +30,6 @@ from lance_spark_fts._model.scan_pb2 import ScanRequest, Table
 from lance_spark_fts._model.settings import PREFIX, Settings
 from lance_spark_fts._model.tables import FORMAT
 
-_STEPS = {"bind": bind, "plan": push_down}
-
 
 class Bridge:
     """One serves all the sessions of a SparkContext."""
@@ -91,7 +89,10 @@ class Bridge:
     def _answer(self, question: dict[str, Any]) -> dict[str, Any] | bytes:
         if question["step"] == "run":
             return self._run(decode(question["request"]))
-        return _STEPS[question["step"]](read_nodes(question["nodes"]), self._settings(question)).answer()
+        nodes, settings = read_nodes(question["nodes"]), self._settings(question)
+        if question["step"] == "bind":
+            return bind(nodes, settings, may_plan=question["nothingCached"]).answer()
+        return push_down(nodes, settings).answer()
 
     def _run(self, request: ScanRequest) -> dict[str, Any] | bytes:
         if request.HasField("driver") and (rows := scan_on_driver(request)) is not None:

@@ -12,9 +12,9 @@ from lance_spark_fts._model.scan_pb2 import ScanRequest
 
 @dataclass(frozen=True)
 class Attribute:
-    """One that we add. Equal keys give the same expression id."""
+    """One that we add. The bridge gives each of our ids one of Spark's."""
 
-    key: str
+    id: str
     name: str
     type: str
 
@@ -29,28 +29,34 @@ class Edits:
     def __init__(self) -> None:
         self._by_number: dict[int, list[Spec]] = defaultdict(list)
         self._attributes = 0
+        # A plan to run in place of the edited one.
+        self.whole_query: Spec | None = None
 
     def replace(self, node: Node, replacement: Spec) -> None:
         self._by_number[node.number].append(replacement)
 
     def update(self, node: Node, **fields: Spec) -> None:
-        self.replace(node, {"make": "copy", "of": node, "fields": fields})
+        self.replace(node, copy(node, **fields))
 
     def new_attribute(self, name: str, spark_type: str) -> Attribute:
         self._attributes += 1
-        return Attribute(str(self._attributes), name, spark_type)
+        return Attribute(f"+{self._attributes}", name, spark_type)
 
     def answer(self) -> dict[str, Any]:
-        return {"edits": self._by_number}
+        return {"edits": self._by_number, "wholeQuery": self.whole_query}
 
 
 def as_json(spec: Node | Attribute) -> Any:
     return spec.number if isinstance(spec, Node) else {"make": "attribute", **vars(spec)}
 
 
-def make(what: str, *parts: Spec) -> Spec:
-    """One of project, alias, coalesce, ascending and `and`."""
-    return {"make": what, "of": parts}
+def make(what: str, *parts: Spec, **values: int) -> Spec:
+    """One of project, sort, limit, alias, coalesce, ascending and `and`."""
+    return {"make": what, "of": parts, **values}
+
+
+def copy(node: Node, **fields: Spec) -> Spec:
+    return {"make": "copy", "of": node, "fields": fields}
 
 
 def table(request: ScanRequest, output: Sequence[Spec], label: str, size_bytes: int) -> Spec:

@@ -6,10 +6,10 @@ from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from typing import Any, Literal
 
-from lance_spark_fts._frontends.catalyst.nodes import Node, operands
+from lance_spark_fts._frontends.catalyst.nodes import Node, operands, walk
 from lance_spark_fts._model import predicates as p
 from lance_spark_fts._model.columns import Path
-from lance_spark_fts._model.scan_pb2 import Output
+from lance_spark_fts._model.scan_pb2 import Output, SortKey
 from lance_spark_fts._planning.filters import has_text
 
 _OPERATORS = {"EqualTo": "=", "LessThan": "<", "LessThanOrEqual": "<=", "GreaterThan": ">", "GreaterThanOrEqual": ">="}
@@ -40,6 +40,31 @@ def as_column(node: Node) -> Column | None:
             fields.insert(0, node.name)
         node = node.child
     return Column(node, tuple(fields)) if node.kind == "AttributeReference" else None
+
+
+def as_output(expression: Node, visible: Mapping[str, Output]) -> Output | None:
+    column = as_column(expression)
+    return visible.get(column.attribute.id) if column and not column.fields else None
+
+
+def sort_key(key: Node, visible: Mapping[str, Output]) -> SortKey | None:
+    value = as_output(key.child, visible)
+    descending, nulls_first = key.text("direction") == "Descending", key.text("nullOrdering") == "NullsFirst"
+    return None if value is None else SortKey(value=value, descending=descending, nulls_first=nulls_first)
+
+
+def row_counts(operator: Node) -> list[Node]:
+    """The aggregate calls of an operator that does nothing but count all its rows."""
+    if operator.kind != "Aggregate" or operator.nodes("groupingExpressions"):
+        return []
+    found = [node for node in walk(*operator.nodes("aggregateExpressions")) if node.kind == "AggregateExpression"]
+    plain = all(
+        [node.kind for node in walk(call)] == ["AggregateExpression", "Count", "Literal"]
+        and call.child.child.value("value") is not None
+        and not call.value("isDistinct")
+        for call in found
+    )
+    return found if plain else []
 
 
 def literal_value(spark_type: str, text: Any) -> p.Value:

@@ -45,6 +45,10 @@ class Node:
     def type(self) -> str:
         return self.text("type")
 
+    def become_attribute(self, id_: str) -> None:
+        """Reads from now on as the attribute that an edit puts in its place."""
+        self.kind, self.children, self._fields = "AttributeReference", [], {"id": id_}
+
     def text(self, field: str) -> str:
         return str(self._fields.get(field, ""))
 

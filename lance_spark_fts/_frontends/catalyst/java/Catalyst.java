@@ -16,6 +16,8 @@ import scala.Tuple2;
 
 /** What Scala makes easy and Java does not. */
 public class Catalyst {
+  static final $Seq NONE = seq(Collections.EMPTY_LIST);
+
   static LogicalPlan withLeaf(LogicalPlan plan, LogicalPlan leaf) {
     return plan.children().isEmpty() ? leaf : withChild(plan, withLeaf(onlyChild(plan), leaf));
   }
@@ -47,12 +49,11 @@ public class Catalyst {
 
   static Attribute attribute(String name, DataType type) {
     ExprId id = NamedExpression$.MODULE$.newExprId();
-    return new AttributeReference(name, type, true, Metadata.empty(), id, seq(new ArrayList()));
+    return new AttributeReference(name, type, true, Metadata.empty(), id, NONE);
   }
 
   static Alias alias(Expression child, Attribute as) {
-    $Seq none = seq(new ArrayList());
-    return new Alias(child, as.name(), as.exprId(), none, Option.apply(as.metadata()), none);
+    return new Alias(child, as.name(), as.exprId(), NONE, Option.apply(as.metadata()), NONE);
   }
 
   static final Map PARAMETER_NAMES = new ConcurrentHashMap();

@@ -16,7 +16,7 @@ import static lance_spark_fts.Catalyst.*;
 public class Exchange {
   final Bridge bridge;
   final $Session session;
-  final int stage;
+  int stage;
   final Map marked = new IdentityHashMap(), attributes = new IdentityHashMap(), created = new HashMap();
   final List nodes = new ArrayList(), descriptions = new ArrayList();
   Object[] rebuilt;
@@ -56,13 +56,17 @@ public class Exchange {
     Map question = bridge.settings(session);
     question.put("step", stage == Table.BOUND ? "bind" : "plan");
     question.put("nodes", descriptions);
-    Map edits = (Map) ((Map) bridge.ask(question)).get("edits");
+    question.put("nothingCached", Boolean.valueOf(session.sharedState().cacheManager().isEmpty()));
+    Map answer = (Map) bridge.ask(question), edits = (Map) answer.get("edits");
     rebuilt = new Object[nodes.size()];
     for (int i = 0; i < rebuilt.length; i++) {
       rebuilt[i] = withRebuiltParts(i);
       for (Object edit : (List) edits.getOrDefault(String.valueOf(i), Collections.EMPTY_LIST)) rebuilt[i] = build(edit);
     }
-    return (LogicalPlan) rebuilt[rebuilt.length - 1];
+    LogicalPlan edited = (LogicalPlan) rebuilt[rebuilt.length - 1];
+    if (answer.get("wholeQuery") == null) return edited;
+    stage = Table.PLANNED;
+    return new PlannedQuery(edited, (LogicalPlan) build(answer.get("wholeQuery")));
   }
 
   Integer add(TreeNode node, Map description) {
@@ -107,6 +111,7 @@ public class Exchange {
   }
 
   Integer describeExpression(Expression each, Map seen) throws Exception {
+    if (each instanceof Cast && ((Cast) each).child() instanceof Literal) each = castConstant(each);
     Map known = each instanceof Attribute ? attributes : seen;
     if (known.containsKey(each)) return (Integer) known.get(each);
     Map description = new HashMap();
@@ -148,8 +153,19 @@ public class Exchange {
     return number;
   }
 
+  /** A cast that fails or gives NULL is left to the optimizer, which knows words such as 'today'. */
+  static Expression castConstant(Expression cast) {
+    try {
+      Object value = cast.eval(null);
+      return value == null ? cast : new Literal(value, cast.dataType());
+    } catch (RuntimeException error) {
+      return cast;
+    }
+  }
+
   /** A constant argument as a literal. Some, such as nvl(...), fold only in the optimizer. */
   Expression folded(Expression argument) {
+    if (argument instanceof Cast && ((Cast) argument).child() instanceof Literal) argument = castConstant(argument);
     if (argument instanceof Literal || !argument.references().isEmpty() || !argument.deterministic()) return argument;
     if (argument.containsPattern(TreePattern.PLAN_EXPRESSION())) return argument;
     if (argument.containsPattern(TreePattern.OUTER_REFERENCE())) return argument;
@@ -200,7 +216,7 @@ public class Exchange {
     Map spec = (Map) edit;
     String make = (String) spec.get("make");
     if (make.equals("attribute")) {
-      String key = (String) spec.get("key");
+      String key = (String) spec.get("id");
       DataType type = DataType.fromJson("\"" + spec.get("type") + "\"");
       if (!created.containsKey(key)) created.put(key, attribute((String) spec.get("name"), type));
       return created.get(key);
@@ -211,10 +227,14 @@ public class Exchange {
     List parts = list(build(spec.get("of")));
     Object first = parts.get(0), last = parts.get(parts.size() - 1);
     if (make.equals("project")) return new Project(($Seq) first, (LogicalPlan) last);
+    if (make.equals("sort")) return create(Sort.class, new Object[] {first, Boolean.TRUE, last});
+    if (make.equals("limit")) {
+      return Limit$.MODULE$.apply(new Literal(spec.get("rows"), DataTypes.IntegerType), (LogicalPlan) last);
+    }
     if (make.equals("alias")) return alias((Expression) first, (Attribute) last);
     if (make.equals("coalesce")) return new Coalesce(seq(parts));
     if (make.equals("ascending")) {
-      return new SortOrder((Expression) first, Ascending$.MODULE$, NullsFirst$.MODULE$, seq(new ArrayList()));
+      return new SortOrder((Expression) first, Ascending$.MODULE$, NullsFirst$.MODULE$, NONE);
     }
     if (make.equals("and")) {
       for (Object part : parts.subList(1, parts.size())) first = new And((Expression) first, (Expression) part);

@@ -37,7 +37,9 @@ public class Strategy extends SparkStrategy {
   public $Seq apply(LogicalPlan plan) {
     List plans = new ArrayList();
     if (bridge.python == null) return seq(plans);
-    LogicalPlan top = plan instanceof ReturnAnswer ? ((ReturnAnswer) plan).child() : plan, leaf = top;
+    LogicalPlan top = plan instanceof ReturnAnswer ? ((ReturnAnswer) plan).child() : plan;
+    if (top instanceof PlannedQuery) top = ((PlannedQuery) top).planned;
+    LogicalPlan leaf = top;
     while (isSimple(leaf)) leaf = onlyChild(leaf);
     Table table = tableOf(leaf);
     if (table != null && (leaf == top || table.onDriver && isEvaluable(top))) {
@@ -174,13 +176,13 @@ public class LanceScan extends SparkPlan {
 
   /** Operators above us travel to executors with their children, and executors do not have this class. */
   public Object writeReplace() {
-    return create(LocalTableScanExec.class, new Object[] {attributes, seq(new ArrayList())});
+    return create(LocalTableScanExec.class, new Object[] {attributes, NONE});
   }
 
   public String nodeName() { return "LanceScan"; }
   public $Seq output() { return attributes; }
   public AttributeSet producedAttributes() { return outputSet(); }
-  public $Seq children() { return seq(Collections.EMPTY_LIST); }
+  public $Seq children() { return NONE; }
   public TreeNode withNewChildrenInternal($IndexedSeq children) { return this; }
   public int productArity() { return 2; }
   public Object productElement(int i) { return i == 0 ? (Object) attributes : (Object) job; }
