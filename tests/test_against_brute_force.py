@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 import lance_spark_fts as fts
 from tests.support import engine
-from tests.support.brute_force import Corpus
+from tests.support.brute_force import Corpus, Match
 from tests.support.strategies import any_condition, history, play, pushed_condition
+from tests.support.tables import random_rows, write_docs
 
 
 def assert_agree(actual, expected, deleted):
@@ -29,6 +30,17 @@ def test_the_scan(tmp_path_factory, history, conditions, limit):
         assert list(engine.scores(uri, sql, limit, "tasks").items()) == list(best.items())
         assert list(engine.scores(uri, sql, limit + 3).items())[:limit] == list(best.items())
         assert list(best.items()) == list(everything.items())[:limit]
+
+
+def test_the_best_rows_of_fuzzy_terms_with_thousands_of_hits(uri):
+    """The reference is the search without a limit, which is one query of Lance's. Brute force would take minutes."""
+    write_docs(uri, random_rows(6_000, seed=2), rows_per_file=1_000)
+    for text in "fox", "cat red", "the big car hello", "rex absent":
+        search = Match("body", text, fuzziness=1)
+        everything = engine.scores(uri, search.sql())
+        assert len(everything) > 1_000
+        for limit, execution in (1, "driver"), (10, "tasks"), (40, "driver"):
+            assert list(engine.scores(uri, search.sql(), limit, execution).items()) == list(everything.items())[:limit]
 
 
 @settings(max_examples=8)

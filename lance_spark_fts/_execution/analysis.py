@@ -1,7 +1,7 @@
 """Tokenizes text exactly as an index does."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -43,19 +43,29 @@ class Analyzer:
     def written_words(self, text: str, **overrides: Any) -> list[str]:
         return self.terms(text, **_AS_WRITTEN | overrides)
 
-    def words(self, text: str, **overrides: Any) -> list[Word]:
-        """The tokens that the index keeps, with their places. Lance gives no offsets, so we look for each in turn."""
+    def words(self, text: str, wanted: Callable[[str], bool] | None = None, **overrides: Any) -> list[Word]:
+        """The tokens that the index keeps, or those of them whose terms are wanted, with their places."""
         analyzed = self.tokens(text, **_KEEP_ALL | overrides)
-        drops_some = self.config.remove_stop_words or self.config.max_token_length is not None
-        kept = set(self.terms(text, **overrides)) if drops_some else None
-        words, start, end, position = [], 0, 0, -1
-        for written, token in zip(self.written_words(text, **overrides), analyzed, strict=True):
-            # A whole identifier and its first sub-word share a position, and a start.
-            start = text.find(written, start if token.position == position else end)
-            end, position = start + len(written), token.position
-            if kept is None or token.text in kept:
-                words.append(Word(written, token.text, position, start))
-        return words
+        chosen = [place for place, token in enumerate(analyzed) if wanted is None or wanted(token.text)]
+        if chosen and (self.config.remove_stop_words or self.config.max_token_length is not None):
+            kept = set(self.terms(text, **overrides))
+            chosen = [place for place in chosen if analyzed[place].text in kept]
+        if not chosen:
+            return []
+        written = self.tokens(text, **_AS_WRITTEN | overrides)[: chosen[-1] + 1]
+        starts = list(_starts(text, written))
+        return [Word(written[at].text, analyzed[at].text, analyzed[at].position, starts[at]) for at in chosen]
+
+
+def _starts(text: str, written: Iterable[lance.FtsToken]) -> Iterator[int]:
+    """Lance gives no offsets, so we look for each token in turn."""
+    start, end, last_position = 0, 0, -1
+    for token in written:
+        word, position = token.text, token.position
+        # A whole identifier and its first sub-word share a position, and a start.
+        start = text.find(word, start if position == last_position else end)
+        end, last_position = start + len(word), position
+        yield start
 
 
 @lru_cache(maxsize=64)

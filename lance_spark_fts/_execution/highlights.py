@@ -1,7 +1,8 @@
 """Marks the words that made each row match."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ from lance_spark_fts._execution.corrections import phrase_occurrences
 from lance_spark_fts._execution.hits import Mask, RowIds
 from lance_spark_fts._execution.scope import Scope
 from lance_spark_fts._execution.searcher import search
-from lance_spark_fts._model.queries import columns_of, own_columns
+from lance_spark_fts._model.queries import columns_of, own_columns, own_terms
 from lance_spark_fts._model.scan_pb2 import Highlight, Query
 
 Span = tuple[int, int]
@@ -23,11 +24,13 @@ _ELLIPSIS = "…"
 def highlight(scope: Scope, style: Highlight, ids: RowIds, texts: pa.Array) -> pa.Array:
     analysis = analyzer(scope.snapshot.index_on(style.column).config)
     causes = list(_causes(Scope(scope.snapshot).only(ids), style.column, style.query, np.ones(len(ids), bool)))
+    tests = [_looks_for(leaf) for leaf, _ in causes]
+    wanted = tests[0] if len(tests) == 1 else cache(lambda term: any(test(term) for test in tests))
     results: list[str | None] = []
     for row, text in enumerate(texts.to_pylist()):
-        leaves = [leaf for leaf, rows in causes if rows[row]]
-        words = analysis.words(text) if leaves and text else []
-        spans = _merge([(word.start, word.end) for leaf in leaves for word in _matched_words(leaf, words)])
+        leaves = [(leaf, test) for (leaf, rows), test in zip(causes, tests, strict=True) if rows[row]]
+        words = analysis.words(text, wanted) if leaves and text else []
+        spans = _merge([(word.start, word.end) for leaf, test in leaves for word in _matched_words(leaf, test, words)])
         results.append(None if text is None else _render(text, spans, style))
     return pa.array(results, pa.string())
 
@@ -46,7 +49,7 @@ def _causes(scope: Scope, column: str, query: Query, rows: Mask) -> Iterator[tup
         yield from _causes(scope, column, clause, rows)
 
 
-def _matched_words(leaf: Query, words: Sequence[Word]) -> list[Word]:
+def _matched_words(leaf: Query, looks_for: Callable[[str], bool], words: Sequence[Word]) -> list[Word]:
     if leaf.HasField("phrase"):
         occurrences = phrase_occurrences(leaf.phrase, [(word.term, word.position) for word in words])
         places = {
@@ -56,12 +59,15 @@ def _matched_words(leaf: Query, words: Sequence[Word]) -> list[Word]:
             for term in slot.terms
         }
         return [word for word in words if (word.term, word.position) in places]
-    if leaf.match.HasField("variants"):
-        term, near = leaf.match.terms[0], leaf.match.variants
-        alike = (word for word in words if word.term.startswith(term[: near.prefix_length]))
-        return [word for word in alike if Levenshtein.distance(word.term, term) <= near.distance]
-    terms = set(leaf.match.terms)
-    return [word for word in words if word.term in terms]
+    return [word for word in words if looks_for(word.term)]
+
+
+def _looks_for(leaf: Query) -> Callable[[str], bool]:
+    if not leaf.match.HasField("variants"):
+        return frozenset(own_terms(leaf)).__contains__
+    exact, near = leaf.match.terms[0], leaf.match.variants
+    prefix, distance = exact[: near.prefix_length], near.distance
+    return lambda term: term.startswith(prefix) and Levenshtein.distance(term, exact) <= distance
 
 
 def _merge(spans: list[Span]) -> list[Span]:

@@ -40,6 +40,9 @@ class Hits:
     def where(self, keep: Mask) -> "Hits":
         return Hits(self.ids[keep], self.scores[keep], self.floor)
 
+    def among(self, ids: RowIds) -> "Hits":
+        return self.where(np.isin(self.ids, ids))
+
     def at(self, places: NDArray[np.intp]) -> "Hits":
         return Hits.of(self.ids[places], self.scores[places], self.floor)
 
@@ -85,3 +88,15 @@ def union(parts: Sequence[Hits], combine: np.ufunc) -> Hits:
         places = np.searchsorted(ids, part.ids)
         scores[places] = combine(scores[places], part.scores)
     return Hits(ids, scores, max(part.floor for part in parts))
+
+
+def contenders(parts: Sequence[Hits], count: int) -> tuple[RowIds, float]:
+    """The rows that may be among the best `count` by the sum of the parts, and the most that any other can score."""
+    known = union(parts, np.add)
+    cut = [part for part in parts if not part.complete]
+    unseen = sum(part.floor for part in cut) if cut else -math.inf
+    if len(known) <= count:
+        return known.ids, unseen
+    most = known.scores + sum(part.floor * ~part.contains(known.ids) for part in cut)
+    kept = most >= np.partition(known.scores, -count)[-count]
+    return known.ids[kept], max(unseen, float(most[~kept].max(initial=-math.inf)))

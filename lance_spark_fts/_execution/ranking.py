@@ -58,4 +58,4 @@ def best_first(scope: Scope, hits: Hits) -> NDArray[np.intp]:
 
 
 def passing(scope: Scope, hits: Hits, condition: str) -> Hits:
-    return hits.where(np.isin(hits.ids, scope.only(hits.ids).where(condition).all_row_ids())) if condition else hits
+    return hits.among(scope.only(hits.ids).where(condition).all_row_ids()) if condition else hits

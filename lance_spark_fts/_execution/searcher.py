@@ -17,14 +17,16 @@ from lance.query import (
 
 from lance_spark_fts._execution import corrections
 from lance_spark_fts._execution.analysis import analyzer, indexed_text
-from lance_spark_fts._execution.hits import NO_HITS, Hits, union
+from lance_spark_fts._execution.hits import NO_HITS, Hits, contenders, union
 from lance_spark_fts._execution.scope import Scope
 from lance_spark_fts._execution.snapshots import Snapshot
-from lance_spark_fts._model.queries import boost_of, columns_of, own_columns, own_terms
+from lance_spark_fts._model.queries import boolean, boost_of, columns_of, leaves, own_columns, own_terms
 from lance_spark_fts._model.scan_pb2 import Match, Phrase, Query
 
 # More than a sum of FLOATs can differ by with the order of its terms.
 _ROUNDING = 1 + 1e-5
+# The best rows of a sum are nearly always among this many times as many of one of its parts.
+_LOOK_AHEAD = 32
 
 
 def search(scope: Scope, query: Query, limit: int | None = None) -> Hits:
@@ -37,6 +39,8 @@ def search(scope: Scope, query: Query, limit: int | None = None) -> Hits:
 
 
 def _search_unboosted(scope: Scope, query: Query, limit: int | None) -> Hits:
+    if limit and _is_slow_sum(query) and _composes_rightly(scope.snapshot, query):
+        return _best_of_sum(scope, query, limit)
     reproducible = corrections.sums_reproducibly(query)
     if (reproducible or limit) and (native := _to_lance(scope.snapshot, query, 1.0)):
         hits = _run(scope, native, limit)
@@ -78,6 +82,39 @@ def _combine(scope: Scope, query: Query) -> Hits:
     return hits
 
 
+def _is_fuzzy(leaf: Query) -> bool:
+    return leaf.match.HasField("variants")
+
+
+def _is_slow_sum(query: Query) -> bool:
+    """Within a boolean query Lance scores every row that has a fuzzy variant, and a short term has very many."""
+    fuzzy = (leaf.match for leaf in leaves(query) if _is_fuzzy(leaf))
+    return _is_sum(query) and any(len(match.terms[0]) <= 2 * match.variants.distance + 1 for match in fuzzy)
+
+
+def _is_sum(query: Query) -> bool:
+    if not query.should or query.must or query.must_not:
+        return False
+    return all(clause.HasField("match") or (_is_sum(clause) and boost_of(clause) == 1) for clause in query.should)
+
+
+def _best_of_sum(scope: Scope, query: Query, limit: int) -> Hits:
+    """Takes the best rows of each fuzzy term alone, which Lance finds quickly, and scores those that may win."""
+    exact = boolean(should=[leaf for leaf in leaves(query) if not _is_fuzzy(leaf)])
+    parts = [*filter(_is_fuzzy, leaves(query)), exact]
+    found = [search(scope, part, _LOOK_AHEAD * limit) for part in parts]
+    ids, floor = contenders(found, limit)
+
+    def scored(clause: Query) -> Hits:
+        if clause.should:
+            return union([scored(each) for each in clause.should], np.add)
+        if clause in parts and ((known := found[parts.index(clause)]).complete or known.contains(ids).all()):
+            return known.among(ids)
+        return search(scope.only(ids), clause)
+
+    return replace(scored(query), floor=floor * _ROUNDING)
+
+
 def _check_phrase(scope: Scope, phrase: Phrase, limit: int | None) -> Hits:
     """Rows with all the terms are the candidates, and have the phrase's score. Their text decides."""
     match = Match(columns=[phrase.column], text=phrase.text, all_terms=True, json_path=phrase.json_path)
@@ -89,11 +126,11 @@ def _check_phrase(scope: Scope, phrase: Phrase, limit: int | None) -> Hits:
         for row_id, value in zip(ids, batch["text"].to_pylist(), strict=True)
         if corrections.has_phrase(phrase, analysis, indexed_text(value, phrase.json_path))
     ]
-    return candidates.where(np.isin(candidates.ids, np.array(confirmed, np.uint64)))
+    return candidates.among(np.array(confirmed, np.uint64))
 
 
 def _boost(snapshot: Snapshot, query: Query) -> float:
-    if not query.match.HasField("variants"):
+    if not _is_fuzzy(query):
         return boost_of(query)
     match = query.match
     exact = Match(columns=match.columns, text=match.text, json_path=match.json_path)
@@ -115,9 +152,7 @@ def _to_lance(snapshot: Snapshot, query: Query, boost: float) -> FullTextQuery |
             return None
         text = _with_path(phrase.json_path, phrase.text)
         return PhraseQuery(text, phrase.column, slop=phrase.slop, document_granularity=DocumentGranularity.ROW)
-    if not (query.must or query.should):
-        return None
-    if not corrections.composes_rightly([snapshot.index_on(column) for column in columns_of(query)]):
+    if not (query.must or query.should) or not _composes_rightly(snapshot, query):
         return None
     clauses = []
     for occur, group in (Occur.MUST, query.must), (Occur.SHOULD, query.should), (Occur.MUST_NOT, query.must_not):
@@ -127,6 +162,10 @@ def _to_lance(snapshot: Snapshot, query: Query, boost: float) -> FullTextQuery |
                 return None
             clauses.append((occur, native))
     return BooleanQuery(clauses)
+
+
+def _composes_rightly(snapshot: Snapshot, query: Query) -> bool:
+    return corrections.composes_rightly([snapshot.index_on(column) for column in columns_of(query)])
 
 
 def _match_query(match: Match, boost: float) -> FullTextQuery:
