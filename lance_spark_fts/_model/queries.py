@@ -38,11 +38,15 @@ def boost_of(query: Query) -> float:
 
 
 def leaves(query: Query) -> Iterator[Query]:
-    clauses = [*query.must, *query.should, *query.must_not, *query.best]
+    clauses = [] if query.HasField("match") or query.HasField("phrase") else _clauses(query)
     if not clauses:
         yield query
     for clause in clauses:
         yield from leaves(clause)
+
+
+def _clauses(query: Query) -> list[Query]:
+    return [*query.must, *query.should, *query.must_not, *query.best]
 
 
 def own_columns(leaf: Query) -> list[str]:

@@ -85,8 +85,14 @@ def require_readable(snapshot: Snapshot, outputs: Sequence[Output]) -> None:
 
 
 def used_indexes(snapshot: Snapshot, request: ScanRequest) -> list[TextIndex]:
-    queries = [query for o in request.outputs for query in (o.matched.query, o.score, o.highlight.query)]
-    return [snapshot.index_on(column) for column in columns_of(request.restriction, *queries)]
+    queries = [request.restriction]
+    for output in request.outputs:
+        match output.WhichOneof("value"):
+            case "score":
+                queries.append(output.score)
+            case "matched" | "highlight" as kind:
+                queries.append(getattr(output, kind).query)
+    return [snapshot.index_on(column) for column in columns_of(*queries)]
 
 
 def _name_apart(outputs: Sequence[Output]) -> None:

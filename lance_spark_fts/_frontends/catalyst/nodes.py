@@ -7,22 +7,23 @@ from typing import Any
 class Node:
     """An operator or an expression. Its fields have the names that they have in Catalyst."""
 
-    __slots__ = ("_fields", "_nodes", "children", "kind", "number", "parent")
+    __slots__ = ("_fields", "_nodes", "children", "id", "is_operator", "kind", "name", "number", "parent", "type")
 
     def __init__(self, fields: dict[str, Any], nodes: list["Node"]) -> None:
         self._fields, self._nodes = fields, nodes
         self.number = len(nodes)
         self.kind: str = fields["kind"]
-        self.children: list[Node] = [nodes[number] for number in fields.get("children", ())]
+        self.is_operator = "output" in fields
+        self.children: list[Node] = self.nodes("children") if "children" in fields else []
+        # An attribute's or an alias's expression id, and empty for other nodes.
+        self.id: str = fields.get("id", "")
+        self.name: str = fields.get("name", "")
+        self.type: str = fields.get("type", "")
         # Of an operator. None at the top of the query or of a subquery.
         self.parent: Node | None = None
         if self.is_operator:
             for child in self.children:
                 child.parent = self
-
-    @property
-    def is_operator(self) -> bool:
-        return "output" in self._fields
 
     @property
     def child(self) -> "Node":
@@ -32,22 +33,9 @@ class Node:
     def output(self) -> list["Node"]:
         return self.nodes("output")
 
-    @property
-    def id(self) -> str:
-        """An attribute's or an alias's expression id, and empty for other nodes."""
-        return self.text("id")
-
-    @property
-    def name(self) -> str:
-        return self.text("name")
-
-    @property
-    def type(self) -> str:
-        return self.text("type")
-
     def become_attribute(self, id_: str) -> None:
         """Reads from now on as the attribute that an edit puts in its place."""
-        self.kind, self.children, self._fields = "AttributeReference", [], {"id": id_}
+        self.kind, self.children, self.id = "AttributeReference", [], id_
 
     def text(self, field: str) -> str:
         return str(self._fields.get(field, ""))

@@ -8,7 +8,7 @@ package lance_spark_fts;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.lang.reflect.Field;
 import java.util.*;
-import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.*;
 import java.util.function.Function;
 import org.apache.spark.sql.SparkSessionExtensions;
 import org.apache.spark.sql.catalyst.FunctionIdentifier;
@@ -26,6 +26,7 @@ import org.apache.spark.sql.execution.datasources.LogicalRelation;
 import org.apache.spark.sql.execution.datasources.v2.DataSourceV2Relation;
 import org.apache.spark.sql.internal.SessionState;
 import org.apache.spark.sql.types.*;
+import org.apache.spark.util.ThreadUtils;
 import scala.Option;
 import scala.runtime.AbstractFunction1;
 import static lance_spark_fts.Catalyst.*;
@@ -42,6 +43,9 @@ public class Bridge {
   List functions;
   // Plans that Python is about to name, row converters by schema, and the extensions that have our rules.
   final Map offered = new ConcurrentHashMap(), projections = new ConcurrentHashMap(), extended = new WeakHashMap();
+  // While it is busy it takes no more work, and whoever needs an answer then gets it on their own thread.
+  final Executor helper = new ThreadPoolExecutor(0, 1, 60L, TimeUnit.SECONDS, new SynchronousQueue(),
+      ThreadUtils.namedThreadFactory("lance-fts"), new ThreadPoolExecutor.DiscardPolicy());
 
   public void start(Function python, String format, String settingPrefix, String functions) {
     this.python = python;
@@ -163,6 +167,16 @@ public class Bridge {
     if (answer.containsKey("refusal")) throw new IllegalArgumentException((String) answer.get("refusal"));
     if (answer.containsKey("bug")) throw new IllegalStateException((String) answer.get("bug"));
     return answer;
+  }
+
+  /** A table's rows, or a plan that reads them in tasks. */
+  FutureTask answerTo(Table table) {
+    final Map question = new HashMap();
+    question.put("step", "run");
+    question.put("request", table.request);
+    return new FutureTask(new Callable() {
+      public Object call() throws Exception { return ask(question); }
+    });
   }
 
   Map settings($Session session) {

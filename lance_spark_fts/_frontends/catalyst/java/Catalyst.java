@@ -22,7 +22,7 @@ public class Catalyst {
     return plan.children().isEmpty() ? leaf : withChild(plan, withLeaf(onlyChild(plan), leaf));
   }
 
-  static RuntimeException unchecked(Exception error) {
+  static RuntimeException unchecked(Throwable error) {
     if (error instanceof RuntimeException) return (RuntimeException) error;
     return new IllegalStateException(error);
   }

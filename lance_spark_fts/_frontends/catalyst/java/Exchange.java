@@ -7,6 +7,8 @@ import org.apache.spark.sql.catalyst.expressions.*;
 import org.apache.spark.sql.catalyst.plans.logical.*;
 import org.apache.spark.sql.catalyst.trees.TreeNode;
 import org.apache.spark.sql.catalyst.trees.TreePattern;
+import org.apache.spark.sql.execution.QueryExecution;
+import org.apache.spark.sql.execution.SQLExecution;
 import org.apache.spark.sql.execution.datasources.LogicalRelation;
 import org.apache.spark.sql.types.*;
 import scala.runtime.AbstractFunction1;
@@ -66,7 +68,16 @@ public class Exchange {
     LogicalPlan edited = (LogicalPlan) rebuilt[rebuilt.length - 1];
     if (answer.get("wholeQuery") == null) return edited;
     stage = Table.PLANNED;
-    return new PlannedQuery(edited, (LogicalPlan) build(answer.get("wholeQuery")));
+    PlannedQuery whole = new PlannedQuery(edited, (LogicalPlan) build(answer.get("wholeQuery")));
+    if (isAboutToRun(plan)) whole.startEarly(bridge);
+    return whole;
+  }
+
+  /** True for an action such as collect(), and false for EXPLAIN, cache() and others that only look at the plan. */
+  boolean isAboutToRun(LogicalPlan plan) {
+    String id = session.sparkContext().getLocalProperty(SQLExecution.EXECUTION_ID_KEY());
+    QueryExecution running = id == null ? null : SQLExecution.getQueryExecution(Long.parseLong(id));
+    return running != null && running.analyzed() == plan;
   }
 
   Integer add(TreeNode node, Map description) {

@@ -3,6 +3,7 @@
 package lance_spark_fts;
 
 import java.util.*;
+import java.util.concurrent.*;
 import org.apache.arrow.vector.VectorSchemaRoot;
 import org.apache.arrow.vector.ipc.ArrowStreamReader;
 import org.apache.spark.rdd.RDD;
@@ -75,15 +76,15 @@ public class Job {
   public int hashCode() { return table.hashCode(); }
   public boolean equals(Object other) { return other instanceof Job && ((Job) other).plan.sameResult(plan); }
 
-  /** Python answers with the rows, or with a plan that reads them in tasks. */
   LogicalPlan run() {
-    Map question = new HashMap();
-    question.put("step", "run");
-    question.put("request", table.request);
+    FutureTask answer = (FutureTask) table.started.getAndSet(null);
+    if (answer == null) answer = bridge.answerTo(table);
+    // This does nothing if the helper has begun it.
+    answer.run();
     try {
-      return over(plan, bridge.ask(question));
+      return over(plan, answer.get());
     } catch (Exception error) {
-      throw unchecked(error);
+      throw unchecked(error instanceof ExecutionException ? error.getCause() : error);
     }
   }
 

@@ -1,5 +1,6 @@
 package lance_spark_fts;
 
+import java.util.concurrent.atomic.AtomicReference;
 import org.apache.spark.sql.SQLContext;
 import org.apache.spark.sql.sources.BaseRelation;
 import org.apache.spark.sql.types.StructType;
@@ -15,6 +16,8 @@ public class Table extends BaseRelation {
   final String request, label;
   final long size;
   final boolean onDriver;
+  // An answer that is under way, for the next execution alone.
+  final AtomicReference started = new AtomicReference();
 
   Table($Session session, StructType type, int stage, String request, String label, long size, boolean onDriver) {
     this.session = session;
