@@ -1,7 +1,11 @@
-"""Fits a Python worker to one task's share of its host."""
+"""Fits a Python worker to one task's share of its host, and spares it the delays that outlast most searches."""
 
+import gc
 import os
+import socket
 import sys
+import traceback
+from functools import cache
 from zipimport import zipimporter
 
 from lance_spark_fts._execution.snapshots import limit_caches
@@ -9,9 +13,31 @@ from lance_spark_fts._model.memory import index_budget
 
 
 def prepare_worker(task_cpus: int) -> None:
+    _acknowledge_task()
     limit_caches(index_budget(min(1.0, task_cpus / (os.cpu_count() or 1))))
-    # Before every task PySpark invalidates the import caches, and each zip importer then reads its archive again,
-    # which takes longer than most searches. Python makes the importers anew when it needs them.
+    _forget_zip_importers()
+    _freeze_once_for(len(sys.modules))
+
+
+def _acknowledge_task() -> None:
+    """The JVM holds a task's rows back until TCP has acknowledged its header, which Linux puts off for 40 ms."""
+    # PySpark's daemon keeps its connection in a local variable.
+    callers = (
+        frame.f_locals.get("sock") for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "worker"
+    )
+    connection = next(callers, None)
+    if sys.platform == "linux" and isinstance(connection, socket.socket) and connection.family != socket.AF_UNIX:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+def _forget_zip_importers() -> None:
+    """Before every task PySpark has each of them read its archive again. Python makes them anew when it needs them."""
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimporter):
             del sys.path_importer_cache[path]
+
+
+@cache
+def _freeze_once_for(_imported_modules: int) -> None:
+    """After every task PySpark collects garbage, and would look at every object of every library each time."""
+    gc.freeze()
