@@ -1,5 +1,6 @@
 """The part of a snapshot that one task reads."""
 
+import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import pyarrow as pa
 from lance.lance import _serialize_row_addrs  # type: ignore[attr-defined]
 
 from lance_spark_fts._execution.hits import NO_ROWS, RowIds
-from lance_spark_fts._execution.snapshots import Snapshot
+from lance_spark_fts._execution.snapshots import Fragment, Snapshot
 from lance_spark_fts._model.scan_pb2 import Partition
 
 BATCH_ROWS = 16_384
@@ -27,7 +28,7 @@ _NO_COLUMNS = pa.RecordBatch.from_arrays([])
 @dataclass(frozen=True)
 class Scope:
     snapshot: Snapshot
-    # None for all of them.
+    # None for all of them. The rows lie within the partition.
     partition: Partition | None = None
     row_ids: RowIds | None = None
     filter: str = ""
@@ -45,13 +46,34 @@ class Scope:
     @cached_property
     def scanner_options(self) -> dict[str, Any]:
         options: dict[str, Any] = {"filter": self.filter or None}
-        fragments, part = self.snapshot.fragments, self.partition
-        if part is not None and part.stop - part.start < len(fragments):
-            options["fragments"] = [fragment.handle for fragment in fragments[part.start : part.stop]]
+        if self._is_partial:
+            options["fragments"] = [fragment.handle for fragment in self._fragments]
         if self.row_ids is not None:
             # The option is public, but this is its only encoder.
             options["row_addr_allowlist"] = _serialize_row_addrs(self.row_ids.tolist())
         return options
+
+    @cached_property
+    def search_options(self) -> dict[str, Any]:
+        """Given fragments, a search first lists all their rows. A mask of them costs nothing."""
+        snapshot = self.snapshot
+        if not self._is_partial or self.filter or any(index.unindexed for index in snapshot.indexes):
+            # Only the fragments keep Lance from scanning for the filter, or unindexed text, in the whole table.
+            return self.scanner_options
+        if self.row_ids is not None:
+            return replace(self, partition=None).scanner_options
+        if snapshot.dataset.has_stable_row_ids:
+            return self.scanner_options
+        return {"row_addr_allowlist": _mask_of([fragment.id for fragment in self._fragments])}
+
+    @property
+    def _fragments(self) -> list[Fragment]:
+        return self.snapshot.fragments[self.extent.start : self.extent.stop]
+
+    @property
+    def _is_partial(self) -> bool:
+        part = self.partition
+        return part is not None and part.stop - part.start < len(self.snapshot.fragments)
 
     @property
     def extent(self) -> Partition:
@@ -89,7 +111,7 @@ class Scope:
             yield batch["_rowid"].to_numpy(), batch
 
     def _in_table_order(self, ids: RowIds) -> RowIds:
-        return ids[np.argsort(self.positions(ids))]
+        return ids[np.argsort(self.positions(ids), kind="stable")]
 
     def _are_few(self, ids: RowIds) -> bool:
         return len(ids) <= _TAKEN_ROWS and len(ids) * self.snapshot.size_bytes <= _BATCH_BYTES * self.snapshot.rows
@@ -98,10 +120,9 @@ class Scope:
         return np.concatenate([NO_ROWS, *(ids for ids, _ in self.read({}))])
 
     def count(self) -> int:
-        if self.row_ids is not None or self.filter:
+        if self.filter:
             return sum(len(ids) for ids, _ in self.read({}))
-        part = self.extent
-        return sum(fragment.rows for fragment in self.snapshot.fragments[part.start : part.stop])
+        return sum(fragment.rows for fragment in self._fragments) if self.row_ids is None else len(self.row_ids)
 
     def positions(self, row_ids: RowIds) -> RowIds:
         """Row addresses, which grow along the table. Stable row ids do not."""
@@ -110,6 +131,11 @@ class Scope:
             return row_ids
         addresses: RowIds = dataset.get_row_addresses(pa.array(row_ids)).to_numpy()
         return addresses
+
+
+def _mask_of(fragment_ids: list[int]) -> bytes:
+    """In the stable format of Lance's RowAddrTreeMap: a count, and for each fragment its id and 0 for all its rows."""
+    return struct.pack("<I", len(fragment_ids)) + b"".join(struct.pack("<II", id_, 0) for id_ in fragment_ids)
 
 
 def _coalesced(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

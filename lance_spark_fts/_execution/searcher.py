@@ -58,7 +58,7 @@ def _search_unboosted(scope: Scope, query: Query, limit: int | None) -> Hits:
 
 
 def _run(scope: Scope, query: FullTextQuery, limit: int | None) -> Hits:
-    options = corrections.SEARCH_OPTIONS | scope.scanner_options
+    options = corrections.SEARCH_OPTIONS | scope.search_options
     found = scope.snapshot.dataset.scanner(["_score"], limit=limit, full_text_query=query, **options).to_table()
     ids, scores = found["_rowid"].to_numpy(), found["_score"].to_numpy()
     return Hits.of(ids, scores, float(scores.min()) if len(ids) == limit else -math.inf)
