@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lance_spark_fts as fts
-from tests.support.asserts import ids
+from tests.support.asserts import ids, through_the_optimizer
 from tests.support.tables import index
 
 NAN, NEGATIVE_NAN = float("nan"), struct.unpack("d", struct.pack("Q", 0xFFF8 << 48))[0]
@@ -130,7 +130,8 @@ def check(spark, some_conditions):
             assert (
                 ids(spark.sql(f"SELECT id FROM {view} WHERE lance_match(body, 'fox') AND {condition}")) == expected
             ), (view, condition)
-        assert ids(spark.sql(f"SELECT id FROM indexed WHERE {condition}")) == expected, condition
+        with through_the_optimizer(spark):
+            assert ids(spark.sql(f"SELECT id FROM indexed WHERE {condition}")) == expected, condition
 
 
 @pytest.mark.classic

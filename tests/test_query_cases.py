@@ -14,6 +14,7 @@ import pytest
 import lance_spark_fts as fts
 from tests.conftest import ROWS
 from tests.support import brute_force as brute
+from tests.support.asserts import approximately, through_the_optimizer
 from tests.support.tables import write_docs
 
 YEARS = [(i, 2017 + i, label) for i, label in enumerate(["world", "fox", "hello", "a", "b", "c", "d", "e"])]
@@ -89,7 +90,7 @@ def check(spark, sqlite, case, table="docs"):
     actual = [tuple(row) for row in spark.sql(re.sub(r"\bdocs\b", table, case.sql)).collect()]
     if not re.search(r"ORDER BY[^)]*(\)[^)]*)*LIMIT \d+( OFFSET \d+)?$", case.reference):
         expected, actual = (sorted(rows, key=sort_key) for rows in (expected, actual))
-    assert actual == [tuple(pytest.approx(v, rel=1e-5) if isinstance(v, float) else v for v in row) for row in expected]
+    assert actual == list(map(approximately, expected))
 
 
 def sort_key(row):
@@ -104,7 +105,8 @@ def test_case(spark, sqlite, views, execution, case):
 @each_case
 @pytest.mark.classic
 def test_case_with_other_fragments_and_unindexed_rows(spark, sqlite, views, case):
-    check(spark, sqlite, case, "appended")
+    with through_the_optimizer(spark):
+        check(spark, sqlite, case, "appended")
 
 
 @pytest.fixture(scope="module")

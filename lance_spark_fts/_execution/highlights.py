@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
-from rapidfuzz.distance import Levenshtein
 
 from lance_spark_fts._execution.analysis import Word, analyzer
 from lance_spark_fts._execution.corrections import phrase_occurrences
@@ -65,6 +64,8 @@ def _matched_words(leaf: Query, looks_for: Callable[[str], bool], words: Sequenc
 def _looks_for(leaf: Query) -> Callable[[str], bool]:
     if not leaf.match.HasField("variants"):
         return frozenset(own_terms(leaf)).__contains__
+    from rapidfuzz.distance import Levenshtein  # Slow to import.
+
     exact, near = leaf.match.terms[0], leaf.match.variants
     prefix, distance = exact[: near.prefix_length], near.distance
     return lambda term: term.startswith(prefix) and Levenshtein.distance(term, exact) <= distance

@@ -16,6 +16,10 @@ def refused(pattern):
     assert "\n" not in message.strip() and len(message) < 700 and ".rs:" not in message, message
 
 
+def approximately(row):
+    return tuple(pytest.approx(value, rel=1e-5) if isinstance(value, float) else value for value in row)
+
+
 def ids(frame):
     return sorted(row.id for row in frame.select("id").collect())
 
@@ -33,3 +37,13 @@ def jobs_started(spark, action):
         context.setLocalProperty("spark.jobGroup.id", None)
     context._jsc.sc().listenerBus().waitUntilEmpty()
     return len(context.statusTracker().getJobIdsForGroup(group))
+
+
+@contextmanager
+def through_the_optimizer(spark):
+    """While anything is cached, no query is planned as it is bound."""
+    cached = spark.range(1).cache()
+    try:
+        yield
+    finally:
+        cached.unpersist()

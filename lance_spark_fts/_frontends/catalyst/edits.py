@@ -60,8 +60,12 @@ def copy(node: Node, **fields: Spec) -> Spec:
 
 
 def table(request: ScanRequest, output: Sequence[Spec], label: str, size_bytes: int) -> Spec:
-    described = {"request": encode(request), "label": label, "size": size_bytes, "onDriver": request.HasField("driver")}
-    return {"make": "table", "output": output, **described}
+    state = {"planned": bool(request.partitions), "onDriver": request.HasField("driver")}
+    return {"make": "table", "output": output, "request": encode(request), "label": label, "size": size_bytes, **state}
+
+
+def whole_query(request: ScanRequest, plan: Spec) -> Spec:
+    return {"request": encode(request), "plan": plan}
 
 
 def encode(request: ScanRequest) -> str:

@@ -13,7 +13,7 @@ Any other query, and any in doubt, is left to pushdown.py.
 from collections.abc import Sequence
 from contextlib import suppress
 
-from lance_spark_fts._frontends.catalyst.edits import Attribute, Edits, Spec, copy, make
+from lance_spark_fts._frontends.catalyst.edits import Attribute, Edits, Spec, copy, make, whole_query
 from lance_spark_fts._frontends.catalyst.expressions import as_column, as_predicate, row_counts, sort_key
 from lance_spark_fts._frontends.catalyst.leaves import Leaf
 from lance_spark_fts._frontends.catalyst.nodes import Node, operands, referenced_ids, walk
@@ -99,7 +99,7 @@ class _Chain:
         if self._limit is not None:
             plan = make("limit", plan, rows=self._limit)
         plan = make("project", [self._from_source(node) for node in selected], plan)
-        return make("project", self._computed, plan) if self._computed else plan
+        return whole_query(request, make("project", self._computed, plan) if self._computed else plan)
 
     def _project(self, selected: list[Node]) -> None:
         for each in selected:

@@ -169,14 +169,20 @@ public class Bridge {
     return answer;
   }
 
-  /** A table's rows, or a plan that reads them in tasks. */
-  FutureTask answerTo(Table table) {
+  /** The request's rows, or a plan that reads them in tasks. */
+  FutureTask answerTo(String request) {
     final Map question = new HashMap();
     question.put("step", "run");
-    question.put("request", table.request);
+    question.put("request", request);
     return new FutureTask(new Callable() {
       public Object call() throws Exception { return ask(question); }
     });
+  }
+
+  FutureTask begin(String request) {
+    FutureTask answer = answerTo(request);
+    helper.execute(answer);
+    return answer;
   }
 
   Map settings($Session session) {

@@ -3,6 +3,7 @@
 package lance_spark_fts;
 
 import java.util.*;
+import java.util.concurrent.FutureTask;
 import org.apache.spark.sql.catalyst.expressions.*;
 import org.apache.spark.sql.catalyst.plans.logical.*;
 import org.apache.spark.sql.catalyst.trees.TreeNode;
@@ -18,7 +19,7 @@ import static lance_spark_fts.Catalyst.*;
 public class Exchange {
   final Bridge bridge;
   final $Session session;
-  int stage;
+  final int stage;
   final Map marked = new IdentityHashMap(), attributes = new IdentityHashMap(), created = new HashMap();
   final List nodes = new ArrayList(), descriptions = new ArrayList();
   Object[] rebuilt;
@@ -59,18 +60,19 @@ public class Exchange {
     question.put("step", stage == Table.BOUND ? "bind" : "plan");
     question.put("nodes", descriptions);
     question.put("nothingCached", Boolean.valueOf(session.sharedState().cacheManager().isEmpty()));
-    Map answer = (Map) bridge.ask(question), edits = (Map) answer.get("edits");
+    Map answer = (Map) bridge.ask(question), edits = (Map) answer.get("edits"), whole = (Map) answer.get("wholeQuery");
+    // Lance searches while Spark plans the rest and announces the query.
+    FutureTask started = whole != null && isAboutToRun(plan) ? bridge.begin((String) whole.get("request")) : null;
     rebuilt = new Object[nodes.size()];
     for (int i = 0; i < rebuilt.length; i++) {
       rebuilt[i] = withRebuiltParts(i);
       for (Object edit : (List) edits.getOrDefault(String.valueOf(i), Collections.EMPTY_LIST)) rebuilt[i] = build(edit);
     }
     LogicalPlan edited = (LogicalPlan) rebuilt[rebuilt.length - 1];
-    if (answer.get("wholeQuery") == null) return edited;
-    stage = Table.PLANNED;
-    PlannedQuery whole = new PlannedQuery(edited, (LogicalPlan) build(answer.get("wholeQuery")));
-    if (isAboutToRun(plan)) whole.startEarly(bridge);
-    return whole;
+    if (whole == null) return edited;
+    LogicalPlan planned = (LogicalPlan) build(whole.get("plan"));
+    tableOf((LogicalPlan) planned.collectLeaves().apply(0)).started.set(started);
+    return new PlannedQuery(edited, planned);
   }
 
   /** True for an action such as collect(), and false for EXPLAIN, cache() and others that only look at the plan. */
@@ -269,7 +271,8 @@ public class Exchange {
     for (Object each : list(output)) type = type.add(((Attribute) each).name(), ((Attribute) each).dataType());
     String request = (String) spec.get("request"), label = (String) spec.get("label");
     long size = ((Number) spec.get("size")).longValue();
-    Table table = new Table(session, type, stage, request, label, size, Boolean.TRUE.equals(spec.get("onDriver")));
+    int reached = Boolean.TRUE.equals(spec.get("planned")) ? Table.PLANNED : Table.BOUND;
+    Table table = new Table(session, type, reached, request, label, size, Boolean.TRUE.equals(spec.get("onDriver")));
     return create(LogicalRelation.class, new Object[] {table, output});
   }
 }

@@ -78,7 +78,7 @@ public class Job {
 
   LogicalPlan run() {
     FutureTask answer = (FutureTask) table.started.getAndSet(null);
-    if (answer == null) answer = bridge.answerTo(table);
+    if (answer == null) answer = bridge.answerTo(table.request);
     // This does nothing if the helper has begun it.
     answer.run();
     try {

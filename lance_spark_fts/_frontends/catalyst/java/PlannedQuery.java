@@ -1,8 +1,6 @@
 package lance_spark_fts;
 
 import java.util.Collections;
-import java.util.concurrent.*;
-import org.apache.spark.sql.catalyst.plans.QueryPlan;
 import org.apache.spark.sql.catalyst.plans.logical.*;
 import org.apache.spark.sql.catalyst.trees.TreeNode;
 import static lance_spark_fts.Catalyst.*;
@@ -14,14 +12,6 @@ public class PlannedQuery extends LogicalPlan {
   PlannedQuery(LogicalPlan bound, LogicalPlan planned) {
     this.bound = bound;
     this.planned = planned;
-  }
-
-  /** Has Lance search while Spark plans the rest and announces the query. */
-  void startEarly(Bridge bridge) {
-    Table table = tableOf((LogicalPlan) planned.collectLeaves().apply(0));
-    FutureTask answer = bridge.answerTo(table);
-    table.started.set(answer);
-    bridge.helper.execute(answer);
   }
 
   /** If it is cached, a larger query that contains it must find it. */
