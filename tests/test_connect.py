@@ -55,3 +55,10 @@ def test_a_search_fills_another_kind_of_table(spark, docs):
     spark.sql(f"INSERT INTO foxes {search}")
     assert ids(spark.table("foxes")) == sorted(ids(docs.search("fox", "body", None)) * 2)
     spark.sql("DROP TABLE foxes")
+
+
+def test_few_hits_are_read_by_one_task(spark, docs, conf):
+    sql = "EXPLAIN SELECT id FROM docs WHERE lance_match(body, 'fox')"
+    assert "runs on: 1 task" in spark.sql(sql).first()[0]
+    conf("spark.lance_fts.driver.max_rows", 3)
+    assert "runs on: 2 tasks" in spark.sql(sql).first()[0]

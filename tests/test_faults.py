@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import lance
+import pyarrow as pa
 import pytest
 
 import lance_spark_fts as fts
@@ -111,6 +112,22 @@ def test_other_queries_never_reach_python(spark, docs, monkeypatch):
 
 def test_workers_get_a_tasks_share_of_the_host(spark, docs):
     assert docs._frontend.map("Ask", os.getenv, ["LANCE_CPU_THREADS"]) == ["1"]
+
+
+def test_workers_outlive_a_query_that_stops_reading(spark, docs, conf):
+    def pid(batches):
+        yield from (pa.record_batch([[os.getpid()]], names=["pid"]) for _ in batches)
+
+    def workers():
+        return set(spark.range(0, 12, 1, 12).mapInArrow(pid, "pid long").collect())
+
+    before = workers()
+    for _ in range(4):
+        assert len(spark.sql(SEARCH).take(1)) == 1
+    conf("spark.lance_fts.execution", "tasks")
+    for _ in range(4):
+        assert len(spark.sql(f"{SEARCH} LIMIT 1").collect()) == 1
+    assert before <= workers()
 
 
 @pytest.mark.slow

@@ -236,6 +236,7 @@ def test_many_hits_are_read_in_parts(docs_uri, monkeypatch):
 
 @pytest.mark.parametrize("condition", ["lance_match(body, 'fox')", "true"])
 def test_a_table_past_the_threshold_is_not_broadcast(spark, docs, docs_uri, conf, condition):
+    conf("spark.lance_fts.driver.max_rows", 3)
     sql = f"EXPLAIN SELECT * FROM docs JOIN range(10000000) USING (id) WHERE {condition}"
     assert "Broadcast" in spark.sql(sql).first()[0]
     conf("spark.sql.autoBroadcastJoinThreshold", engine.snapshot(docs_uri).size_bytes // 2)

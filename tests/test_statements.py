@@ -118,10 +118,7 @@ def test_a_catalog_table_of_an_older_version(spark, notes, uri):
 def test_the_data_source_is_searched_and_pushed_down(spark, uri):
     frame = spark.read.format("lance_fts").load(write_texts(uri, ["fox", "dog"]))
     assert (ids(frame.filter("lance_match(body, 'dog')")), frame.filter("id = 0").count(), frame.count()) == ([1], 1, 2)
-    assert (
-        "filter: `id` = 0; columns: [body]"
-        in frame.filter("id = 0").select("body")._jdf.queryExecution().toString()
-    )
+    assert "filter: `id` = 0; columns: [body]" in frame.filter("id = 0").select("body")._jdf.queryExecution().toString()
 
 
 @pytest.mark.spark4

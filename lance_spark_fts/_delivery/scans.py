@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from lance_spark_fts._delivery.types import require_same_type, spark_schema
@@ -23,6 +24,9 @@ def scan_in_tasks(
 ) -> DataFrame:
     tasks = len(request.partitions)
     frame = map_in_arrow(_places(spark, tasks, size_bytes), worker_function(name, _read, request), spark_schema(schema))
+    if request.HasField("few_hits") or (request.HasField("limit") and not request.order):
+        # Spark ends a worker whose rows it does not read to the end, and with it the index cache. A sort reads them.
+        return frame.sortWithinPartitions(F.monotonically_increasing_id())
     return frame.selectExpr("sum(count) AS count") if is_count(request) and tasks > 1 else frame
 
 

@@ -43,6 +43,14 @@ def scan_on_driver(request: ScanRequest) -> pa.Table | None:
     return pa.Table.from_batches(batches, None if batches else output_schema(snapshot, request.outputs))
 
 
+def count_hits(request: ScanRequest, most: int) -> int | None:
+    """How many rows match the restriction, or None if more than `most` do."""
+    scope = Scope(open_snapshot(request.table))
+    with lance_errors(request.table):
+        hits = search(scope, request.restriction, most + 1)
+    return len(hits) if hits.complete and len(hits) <= most else None
+
+
 def is_count(request: ScanRequest) -> bool:
     return request.outputs[0].computed == COUNT
 

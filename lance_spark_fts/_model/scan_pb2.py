@@ -14,43 +14,43 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!lance_spark_fts/_model/scan.proto\x12\x0flance_spark_fts\"\xff\x02\n\x0bScanRequest\x12%\n\x05table\x18\x01 \x01(\x0b\x32\x16.lance_spark_fts.Table\x12(\n\x07outputs\x18\x02 \x03(\x0b\x32\x17.lance_spark_fts.Output\x12+\n\x0brestriction\x18\x03 \x01(\x0b\x32\x16.lance_spark_fts.Query\x12\x0e\n\x06\x66ilter\x18\x04 \x01(\t\x12\'\n\x05order\x18\x05 \x03(\x0b\x32\x18.lance_spark_fts.SortKey\x12\x12\n\x05limit\x18\x06 \x01(\x04H\x00\x88\x01\x01\x12\x11\n\tkeep_ties\x18\x07 \x01(\x08\x12)\n\x07nearest\x18\x08 \x01(\x0b\x32\x18.lance_spark_fts.Nearest\x12.\n\npartitions\x18\t \x03(\x0b\x32\x1a.lance_spark_fts.Partition\x12-\n\x06\x64river\x18\n \x01(\x0b\x32\x1d.lance_spark_fts.DriverBoundsB\x08\n\x06_limit\"\x85\x01\n\x05Table\x12\x0b\n\x03uri\x18\x01 \x01(\t\x12\x14\n\x07version\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x14\n\x0c\x63ommitted_at\x18\x03 \x01(\t\x12\x37\n\x0fstorage_options\x18\x04 \x03(\x0b\x32\x1e.lance_spark_fts.StorageOptionB\n\n\x08_version\"+\n\rStorageOption\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"\xa4\x02\n\x05Query\x12%\n\x05match\x18\x01 \x01(\x0b\x32\x16.lance_spark_fts.Match\x12\'\n\x06phrase\x18\x02 \x01(\x0b\x32\x17.lance_spark_fts.Phrase\x12\x0f\n\x07present\x18\x03 \x01(\t\x12$\n\x04must\x18\x04 \x03(\x0b\x32\x16.lance_spark_fts.Query\x12&\n\x06should\x18\x05 \x03(\x0b\x32\x16.lance_spark_fts.Query\x12(\n\x08must_not\x18\x06 \x03(\x0b\x32\x16.lance_spark_fts.Query\x12$\n\x04\x62\x65st\x18\x07 \x03(\x0b\x32\x16.lance_spark_fts.Query\x12\x12\n\x05\x62oost\x18\x08 \x01(\x02H\x00\x88\x01\x01\x42\x08\n\x06_boost\"\x99\x01\n\x05Match\x12\x0f\n\x07\x63olumns\x18\x01 \x03(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05terms\x18\x03 \x03(\t\x12\x11\n\tall_terms\x18\x04 \x01(\x08\x12\x0f\n\x07weights\x18\x05 \x03(\x02\x12\x11\n\tjson_path\x18\x06 \x01(\t\x12+\n\x08variants\x18\x07 \x01(\x0b\x32\x19.lance_spark_fts.Variants\"K\n\x08Variants\x12\x10\n\x08\x64istance\x18\x01 \x01(\r\x12\x15\n\rprefix_length\x18\x02 \x01(\r\x12\x16\n\x0emax_expansions\x18\x03 \x01(\r\"m\n\x06Phrase\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12$\n\x05slots\x18\x03 \x03(\x0b\x32\x15.lance_spark_fts.Slot\x12\x0c\n\x04slop\x18\x04 \x01(\r\x12\x11\n\tjson_path\x18\x05 \x01(\t\"\'\n\x04Slot\x12\x10\n\x08position\x18\x01 \x01(\r\x12\r\n\x05terms\x18\x02 \x03(\t\"\xe7\x01\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x06\x63olumn\x18\x02 \x01(\tH\x00\x12+\n\x07matched\x18\x03 \x01(\x0b\x32\x18.lance_spark_fts.MatchedH\x00\x12\'\n\x05score\x18\x04 \x01(\x0b\x32\x16.lance_spark_fts.QueryH\x00\x12/\n\thighlight\x18\x05 \x01(\x0b\x32\x1a.lance_spark_fts.HighlightH\x00\x12-\n\x08\x63omputed\x18\x06 \x01(\x0e\x32\x19.lance_spark_fts.ComputedH\x00\x42\x07\n\x05value\"A\n\x07Matched\x12%\n\x05query\x18\x01 \x01(\x0b\x32\x16.lance_spark_fts.Query\x12\x0f\n\x07\x63olumns\x18\x02 \x03(\t\"\x98\x01\n\tHighlight\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12%\n\x05query\x18\x02 \x01(\x0b\x32\x16.lance_spark_fts.Query\x12\x0b\n\x03pre\x18\x03 \x01(\t\x12\x0c\n\x04post\x18\x04 \x01(\t\x12\x13\n\x0b\x65scape_html\x18\x05 \x01(\x08\x12\x16\n\tmax_chars\x18\x06 \x01(\rH\x00\x88\x01\x01\x42\x0c\n\n_max_chars\"Z\n\x07SortKey\x12&\n\x05value\x18\x01 \x01(\x0b\x32\x17.lance_spark_fts.Output\x12\x12\n\ndescending\x18\x02 \x01(\x08\x12\x13\n\x0bnulls_first\x18\x03 \x01(\x08\"d\n\x07Nearest\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12\x0e\n\x06vector\x18\x02 \x03(\x02\x12\x0e\n\x06metric\x18\x03 \x01(\t\x12\x12\n\ncandidates\x18\x04 \x01(\r\x12\x15\n\rrank_constant\x18\x05 \x01(\r\"(\n\tPartition\x12\r\n\x05start\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"+\n\x0c\x44riverBounds\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\r\n\x05\x62ytes\x18\x02 \x01(\x04*T\n\x08\x43omputed\x12\x0c\n\x08POSITION\x10\x00\x12\t\n\x05\x43OUNT\x10\x01\x12\x0f\n\x0b\x46USED_SCORE\x10\x02\x12\r\n\tTEXT_RANK\x10\x03\x12\x0f\n\x0bVECTOR_RANK\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!lance_spark_fts/_model/scan.proto\x12\x0flance_spark_fts\"\xa3\x03\n\x0bScanRequest\x12%\n\x05table\x18\x01 \x01(\x0b\x32\x16.lance_spark_fts.Table\x12(\n\x07outputs\x18\x02 \x03(\x0b\x32\x17.lance_spark_fts.Output\x12+\n\x0brestriction\x18\x03 \x01(\x0b\x32\x16.lance_spark_fts.Query\x12\x0e\n\x06\x66ilter\x18\x04 \x01(\t\x12\'\n\x05order\x18\x05 \x03(\x0b\x32\x18.lance_spark_fts.SortKey\x12\x12\n\x05limit\x18\x06 \x01(\x04H\x00\x88\x01\x01\x12\x11\n\tkeep_ties\x18\x07 \x01(\x08\x12)\n\x07nearest\x18\x08 \x01(\x0b\x32\x18.lance_spark_fts.Nearest\x12.\n\npartitions\x18\t \x03(\x0b\x32\x1a.lance_spark_fts.Partition\x12-\n\x06\x64river\x18\n \x01(\x0b\x32\x1d.lance_spark_fts.DriverBounds\x12\x15\n\x08\x66\x65w_hits\x18\x0b \x01(\x04H\x01\x88\x01\x01\x42\x08\n\x06_limitB\x0b\n\t_few_hits\"\x85\x01\n\x05Table\x12\x0b\n\x03uri\x18\x01 \x01(\t\x12\x14\n\x07version\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x14\n\x0c\x63ommitted_at\x18\x03 \x01(\t\x12\x37\n\x0fstorage_options\x18\x04 \x03(\x0b\x32\x1e.lance_spark_fts.StorageOptionB\n\n\x08_version\"+\n\rStorageOption\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"\xa4\x02\n\x05Query\x12%\n\x05match\x18\x01 \x01(\x0b\x32\x16.lance_spark_fts.Match\x12\'\n\x06phrase\x18\x02 \x01(\x0b\x32\x17.lance_spark_fts.Phrase\x12\x0f\n\x07present\x18\x03 \x01(\t\x12$\n\x04must\x18\x04 \x03(\x0b\x32\x16.lance_spark_fts.Query\x12&\n\x06should\x18\x05 \x03(\x0b\x32\x16.lance_spark_fts.Query\x12(\n\x08must_not\x18\x06 \x03(\x0b\x32\x16.lance_spark_fts.Query\x12$\n\x04\x62\x65st\x18\x07 \x03(\x0b\x32\x16.lance_spark_fts.Query\x12\x12\n\x05\x62oost\x18\x08 \x01(\x02H\x00\x88\x01\x01\x42\x08\n\x06_boost\"\x99\x01\n\x05Match\x12\x0f\n\x07\x63olumns\x18\x01 \x03(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\r\n\x05terms\x18\x03 \x03(\t\x12\x11\n\tall_terms\x18\x04 \x01(\x08\x12\x0f\n\x07weights\x18\x05 \x03(\x02\x12\x11\n\tjson_path\x18\x06 \x01(\t\x12+\n\x08variants\x18\x07 \x01(\x0b\x32\x19.lance_spark_fts.Variants\"K\n\x08Variants\x12\x10\n\x08\x64istance\x18\x01 \x01(\r\x12\x15\n\rprefix_length\x18\x02 \x01(\r\x12\x16\n\x0emax_expansions\x18\x03 \x01(\r\"m\n\x06Phrase\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12$\n\x05slots\x18\x03 \x03(\x0b\x32\x15.lance_spark_fts.Slot\x12\x0c\n\x04slop\x18\x04 \x01(\r\x12\x11\n\tjson_path\x18\x05 \x01(\t\"\'\n\x04Slot\x12\x10\n\x08position\x18\x01 \x01(\r\x12\r\n\x05terms\x18\x02 \x03(\t\"\xe7\x01\n\x06Output\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x06\x63olumn\x18\x02 \x01(\tH\x00\x12+\n\x07matched\x18\x03 \x01(\x0b\x32\x18.lance_spark_fts.MatchedH\x00\x12\'\n\x05score\x18\x04 \x01(\x0b\x32\x16.lance_spark_fts.QueryH\x00\x12/\n\thighlight\x18\x05 \x01(\x0b\x32\x1a.lance_spark_fts.HighlightH\x00\x12-\n\x08\x63omputed\x18\x06 \x01(\x0e\x32\x19.lance_spark_fts.ComputedH\x00\x42\x07\n\x05value\"A\n\x07Matched\x12%\n\x05query\x18\x01 \x01(\x0b\x32\x16.lance_spark_fts.Query\x12\x0f\n\x07\x63olumns\x18\x02 \x03(\t\"\x98\x01\n\tHighlight\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12%\n\x05query\x18\x02 \x01(\x0b\x32\x16.lance_spark_fts.Query\x12\x0b\n\x03pre\x18\x03 \x01(\t\x12\x0c\n\x04post\x18\x04 \x01(\t\x12\x13\n\x0b\x65scape_html\x18\x05 \x01(\x08\x12\x16\n\tmax_chars\x18\x06 \x01(\rH\x00\x88\x01\x01\x42\x0c\n\n_max_chars\"Z\n\x07SortKey\x12&\n\x05value\x18\x01 \x01(\x0b\x32\x17.lance_spark_fts.Output\x12\x12\n\ndescending\x18\x02 \x01(\x08\x12\x13\n\x0bnulls_first\x18\x03 \x01(\x08\"d\n\x07Nearest\x12\x0e\n\x06\x63olumn\x18\x01 \x01(\t\x12\x0e\n\x06vector\x18\x02 \x03(\x02\x12\x0e\n\x06metric\x18\x03 \x01(\t\x12\x12\n\ncandidates\x18\x04 \x01(\r\x12\x15\n\rrank_constant\x18\x05 \x01(\r\"(\n\tPartition\x12\r\n\x05start\x18\x01 \x01(\r\x12\x0c\n\x04stop\x18\x02 \x01(\r\"+\n\x0c\x44riverBounds\x12\x0c\n\x04rows\x18\x01 \x01(\x04\x12\r\n\x05\x62ytes\x18\x02 \x01(\x04*T\n\x08\x43omputed\x12\x0c\n\x08POSITION\x10\x00\x12\t\n\x05\x43OUNT\x10\x01\x12\x0f\n\x0b\x46USED_SCORE\x10\x02\x12\r\n\tTEXT_RANK\x10\x03\x12\x0f\n\x0bVECTOR_RANK\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'lance_spark_fts._model.scan_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_COMPUTED']._serialized_start=2038
-  _globals['_COMPUTED']._serialized_end=2122
+  _globals['_COMPUTED']._serialized_start=2074
+  _globals['_COMPUTED']._serialized_end=2158
   _globals['_SCANREQUEST']._serialized_start=55
-  _globals['_SCANREQUEST']._serialized_end=438
-  _globals['_TABLE']._serialized_start=441
-  _globals['_TABLE']._serialized_end=574
-  _globals['_STORAGEOPTION']._serialized_start=576
-  _globals['_STORAGEOPTION']._serialized_end=619
-  _globals['_QUERY']._serialized_start=622
-  _globals['_QUERY']._serialized_end=914
-  _globals['_MATCH']._serialized_start=917
-  _globals['_MATCH']._serialized_end=1070
-  _globals['_VARIANTS']._serialized_start=1072
-  _globals['_VARIANTS']._serialized_end=1147
-  _globals['_PHRASE']._serialized_start=1149
-  _globals['_PHRASE']._serialized_end=1258
-  _globals['_SLOT']._serialized_start=1260
-  _globals['_SLOT']._serialized_end=1299
-  _globals['_OUTPUT']._serialized_start=1302
-  _globals['_OUTPUT']._serialized_end=1533
-  _globals['_MATCHED']._serialized_start=1535
-  _globals['_MATCHED']._serialized_end=1600
-  _globals['_HIGHLIGHT']._serialized_start=1603
-  _globals['_HIGHLIGHT']._serialized_end=1755
-  _globals['_SORTKEY']._serialized_start=1757
-  _globals['_SORTKEY']._serialized_end=1847
-  _globals['_NEAREST']._serialized_start=1849
-  _globals['_NEAREST']._serialized_end=1949
-  _globals['_PARTITION']._serialized_start=1951
-  _globals['_PARTITION']._serialized_end=1991
-  _globals['_DRIVERBOUNDS']._serialized_start=1993
-  _globals['_DRIVERBOUNDS']._serialized_end=2036
+  _globals['_SCANREQUEST']._serialized_end=474
+  _globals['_TABLE']._serialized_start=477
+  _globals['_TABLE']._serialized_end=610
+  _globals['_STORAGEOPTION']._serialized_start=612
+  _globals['_STORAGEOPTION']._serialized_end=655
+  _globals['_QUERY']._serialized_start=658
+  _globals['_QUERY']._serialized_end=950
+  _globals['_MATCH']._serialized_start=953
+  _globals['_MATCH']._serialized_end=1106
+  _globals['_VARIANTS']._serialized_start=1108
+  _globals['_VARIANTS']._serialized_end=1183
+  _globals['_PHRASE']._serialized_start=1185
+  _globals['_PHRASE']._serialized_end=1294
+  _globals['_SLOT']._serialized_start=1296
+  _globals['_SLOT']._serialized_end=1335
+  _globals['_OUTPUT']._serialized_start=1338
+  _globals['_OUTPUT']._serialized_end=1569
+  _globals['_MATCHED']._serialized_start=1571
+  _globals['_MATCHED']._serialized_end=1636
+  _globals['_HIGHLIGHT']._serialized_start=1639
+  _globals['_HIGHLIGHT']._serialized_end=1791
+  _globals['_SORTKEY']._serialized_start=1793
+  _globals['_SORTKEY']._serialized_end=1883
+  _globals['_NEAREST']._serialized_start=1885
+  _globals['_NEAREST']._serialized_end=1985
+  _globals['_PARTITION']._serialized_start=1987
+  _globals['_PARTITION']._serialized_end=2027
+  _globals['_DRIVERBOUNDS']._serialized_start=2029
+  _globals['_DRIVERBOUNDS']._serialized_end=2072
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from itertools import takewhile
 import pyarrow as pa
 
 from lance_spark_fts._execution.indexes import TextIndex
-from lance_spark_fts._execution.scan import is_count
+from lance_spark_fts._execution.scan import count_hits, is_count
 from lance_spark_fts._execution.snapshots import Snapshot
 from lance_spark_fts._model.errors import Refusal
 from lance_spark_fts._model.queries import NOTHING, boolean, boosted, columns_of
@@ -62,7 +62,7 @@ def plan_scan(
     if small and settings.has_driver:
         bounds = DriverBounds(rows=settings.driver_max_rows, bytes=settings.driver_max_bytes)
         request.driver.CopyFrom(_UNBOUNDED if forced else bounds)
-    one_task = small and not settings.has_driver and (forced or request.HasField("limit") or is_count(request))
+    one_task = small and not settings.has_driver and (forced or _settle_as_small(request, settings))
     request.partitions.extend(
         split(snapshot, None, 1) if one_task else _partitions(snapshot, request, indexes, settings)
     )
@@ -70,12 +70,13 @@ def plan_scan(
 
 
 def estimated_bytes(snapshot: Snapshot, request: ScanRequest) -> int:
-    """For Spark's choice of joins. A search is taken to match every row, so a large answer is never broadcast."""
+    """For Spark's choice of joins. An uncounted search may match every row, so a large answer is never broadcast."""
     if is_count(request):
         return 8
-    limited = request.HasField("limit") and not request.keep_ties
-    share = request.limit * len(request.partitions) / max(1, snapshot.rows) if limited else 1
-    return max(1, int(snapshot.size_bytes * min(1, share)))
+    rows = request.few_hits if request.HasField("few_hits") else snapshot.rows
+    if request.HasField("limit") and not request.keep_ties:
+        rows = min(rows, request.limit * len(request.partitions))
+    return max(1, snapshot.size_bytes * rows // max(1, snapshot.rows))
 
 
 def require_readable(snapshot: Snapshot, outputs: Sequence[Output]) -> None:
@@ -145,6 +146,15 @@ def _partitions(
     # Every task looks its terms up in all the segments, so a small answer gets one wave, however large the table.
     tasks = settings.cores if small_answer else task_count(snapshot.size_bytes, settings)
     return split(snapshot, indexes[0] if indexes else None, tasks)
+
+
+def _settle_as_small(request: ScanRequest, settings: Settings) -> bool:
+    """Unlike the driver, a task cannot hand over to more tasks when it finds many hits. So we count them first."""
+    if request.HasField("limit") or is_count(request):
+        return True
+    if request.HasField("restriction") and (hits := count_hits(request, settings.driver_max_rows)) is not None:
+        request.few_hits = hits
+    return request.HasField("few_hits")
 
 
 def _needs_no_scan(request: ScanRequest) -> bool:
