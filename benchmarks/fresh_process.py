@@ -64,10 +64,14 @@ def on_connect(uri, searches):
         docs = fts.table(spark, uri)
         docs.to_df().createOrReplaceTempView("docs")
         contenders = {
-            "Connect, SQL": lambda text: [row.id for row in spark.sql(searches[text][0]).collect()],
-            "Connect, table API": lambda text: [row.id for row in docs.search(text, "body").collect()],
+            "Spark Connect, SQL": lambda text: [row.id for row in spark.sql(searches[text][0]).collect()],
+            "Spark Connect, the table API": lambda text: [row.id for row in docs.search(text, "body").collect()],
         }
-        found = race(contenders, list(searches), lambda text, ids: all_equal(text, ids | {"": searches[text][1]}), 1)
+        found = race(contenders, list(searches), lambda text, ids: all_equal(text, ids | {"": searches[text][1]}), 3)
+        idle = spark.range(0, 1, 1, 1).mapInArrow(lambda batches: batches, "id long")
+        found |= race(
+            {"(Spark Connect, a Python task that does nothing)": lambda _: idle.collect()}, range(20), all_equal
+        )
         spark.stop()
     return found
 

@@ -38,7 +38,7 @@ def show(frame):
         frame.show()
 
 
-def against_the_floor(setting, workload, uri=None, action=collect, count=QUERIES, rounds=3):
+def against_the_floor(setting, workload, uri=None, action=collect, count=QUERIES, rounds=3, by_hand=False):
     """The floor is pylance's search, and then Spark's query of those rows from a local relation made beforehand."""
     spark, dataset, texts = setting.spark, lance.dataset(uri or setting.table()), workload.texts(setting, count)
     setting.view(spark, dataset.uri, "measured")
@@ -57,6 +57,8 @@ def against_the_floor(setting, workload, uri=None, action=collect, count=QUERIES
         action(spark.sql(f"SELECT * FROM rows{texts.index(text)}"))
 
     contenders = {"ours": lambda text: action(spark.sql(workload.sql(text, "measured"))), "floor": floor}
+    if by_hand:
+        contenders["by hand"] = lambda text: action(spark.createDataFrame(workload.in_pylance(dataset, text)))
     return race(contenders, texts, lambda *_: None, rounds)
 
 
@@ -113,7 +115,7 @@ def headline(setting):
     warm_up(setting)
     spark, rows = setting.spark, []
     workloads = {"top-10": TOP, "phrase top-10": PHRASE, "count": COUNT, RARE.name: RARE}
-    on_the_driver = [against_the_floor(setting, workload, rounds=8) for workload in workloads.values()]
+    on_the_driver = [against_the_floor(setting, workload, rounds=8, by_hand=True) for workload in workloads.values()]
     for (name, workload), fast in zip(workloads.items(), on_the_driver, strict=True):
         texts = workload.texts(setting, 8)
         answers = {text: spark.sql(workload.sql(text)).collect() for text in texts}
@@ -132,6 +134,7 @@ def headline(setting):
                 name,
                 ours,
                 f"{fast['floor']:.1f} ({times(ours / fast['floor'])})",
+                f"{fast['by hand']:.1f} ({times(ours / fast['by hand'])})",
                 f"{tasks:.0f} ({times(slow['model'] / tasks)})",
             ]
             + [f"{elapsed:,.0f} ({times(elapsed / ours)})" for elapsed in slow.values()]
@@ -140,6 +143,7 @@ def headline(setting):
         "ms",
         "ours",
         "floor (ours / it)",
+        "by hand (ours / it)",
         "ours in tasks (model / it)",
         "model (it / ours)",
         "rlike (it / ours)",
@@ -201,6 +205,9 @@ def interfaces(setting):
     def in_sql(text):
         return ids(spark.sql(TOP.sql(text)))
 
+    def with_the_table_function(text):
+        return ids(spark.sql(f"SELECT id FROM lance_search('{uri}', '{text}', 'body', 10)"))
+
     def check(text, found):
         all_equal(text, found | {"reference": in_sql(text)})
 
@@ -208,15 +215,21 @@ def interfaces(setting):
         command = [sys.executable, "-m", "lance_spark_fts", "search", uri, text, "--select", "id"]
         return [int(id_) for id_ in re.findall(r'"id": (\d+)', subprocess.check_output(command, text=True))]
 
-    found = race(
-        {"SQL": in_sql, "DataFrame": with_dataframes, "table API": lambda text: ids(docs.search(text, "body"))},
-        texts,
-        check,
-    )
+    spark.sql(f"CREATE TABLE declared USING lance_fts OPTIONS (path '{uri}')")
+    contenders = {
+        "SQL": in_sql,
+        "SQL on a catalog table": lambda text: ids(spark.sql(TOP.sql(text, "declared"))),
+        "SQL that goes through the optimizer": lambda text: ids(spark.sql(f"{TOP.sql(text)} OFFSET 0")),
+        "DataFrames": with_dataframes,
+        "the table API": lambda text: ids(docs.search(text, "body")),
+    }
+    found = race(contenders, texts, check, 8)
+    spark.sql("DROP TABLE declared")
     with ThreadPoolExecutor(8) as pool:
         elapsed, answers = seconds(lambda: list(pool.map(in_sql, texts * 10)))
     assert answers[: len(texts)] == list(map(in_sql, texts))
     found["SQL from eight threads, time between answers"] = 1000 * elapsed / len(answers)
-    found |= race({"command line, a new process": on_the_command_line}, texts[:3], check, 1)
+    found |= race({"lance_search": with_the_table_function}, texts, check, 1)
+    found |= race({"the command line, a new process": on_the_command_line}, texts[:3], check, 1)
     found |= fresh("on_connect", uri, json.dumps({text: [TOP.sql(text), in_sql(text)] for text in texts}))
     report("Interfaces", ["top-10", "ms"], found.items())

@@ -26,6 +26,8 @@ CONF = {
 # What create_index does by default.
 TOKENIZER = IndexConfig("inverted", {"with_position": True, "remove_stop_words": False, "max_token_length": None})
 RARE_TERMS = ["aardvark", "observatory", "saxophone", "tangerine", "zeppelin", "marmalade", "porcupine", "obelisk"]
+# Short words have many fuzzy variants, in most rows.
+WITH_SHORT_WORDS = ["king of england", "man in the moon", "war and peace"]
 # In about a third of the rows.
 COMMON_TERM = "for"
 _WITHOUT_A_LOG = [

@@ -1,14 +1,14 @@
 """Searches, each as our SQL and as the nearest call of plain pylance."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import lance
 import numpy as np
 import pyarrow as pa
 from lance.query import BooleanQuery, CombinedFieldsQuery, FullTextOperator, MatchQuery, Occur, PhraseQuery
 
-from benchmarks.setting import RARE_TERMS
+from benchmarks.setting import RARE_TERMS, WITH_SHORT_WORDS
 
 COLUMNS = ["id", "title", "_score"]
 
@@ -16,7 +16,7 @@ COLUMNS = ["id", "title", "_score"]
 @dataclass(frozen=True)
 class Workload:
     name: str
-    # A tag of the query log, or "rare".
+    # A tag of the query log, or "rare" or "short words".
     source: str
     condition: Callable[[str], str]
     query: Callable[[str], object]
@@ -32,7 +32,8 @@ class Workload:
         return self.select == "count(*)"
 
     def texts(self, setting, count):
-        return RARE_TERMS[:count] if self.source == "rare" else setting.queries(self.source, count)
+        chosen = {"rare": RARE_TERMS, "short words": WITH_SHORT_WORDS}.get(self.source)
+        return chosen[:count] if chosen else setting.queries(self.source, count)
 
     def sql(self, text, table="docs"):
         where = " AND ".join(filter(None, [self.condition(text), self.filter]))
@@ -102,6 +103,9 @@ PHRASE = Workload(
 )
 COUNT = Workload("count", "union", _match(), _union, None, select="count(*)")
 RARE = Workload("all rows of a rare term", "rare", _match(), _union, None)
+FUZZY = Workload(
+    "fuzzy", "union", _match("fuzziness=1"), lambda text: MatchQuery(text, "body", fuzziness=1), comparable=False
+)
 RANKED = [
     TOP,
     Workload(
@@ -118,9 +122,8 @@ RANKED = [
         lambda t: PhraseQuery(t, "body", slop=2),
         comparable=False,
     ),
-    Workload(
-        "fuzzy", "union", _match("fuzziness=1"), lambda text: MatchQuery(text, "body", fuzziness=1), comparable=False
-    ),
+    FUZZY,
+    replace(FUZZY, name="fuzzy, with short common words", source="short words"),
     Workload(
         "two columns",
         "union",

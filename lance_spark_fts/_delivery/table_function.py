@@ -9,6 +9,7 @@ from pyspark.sql.udtf import AnalyzeArgument, AnalyzeResult
 
 from lance_spark_fts._delivery.joining import Join, hits_schema, join_texts, plan_join
 from lance_spark_fts._delivery.types import spark_schema
+from lance_spark_fts._delivery.worker_setup import prepare_worker
 from lance_spark_fts._model.errors import Refusal
 from lance_spark_fts._model.options import count_argument, parse_options
 from lance_spark_fts._model.settings import Settings
@@ -36,6 +37,7 @@ class _Searching:
     def __init__(self, analyze_result: _Planned) -> None:
         assert analyze_result.join is not None
         self._join = analyze_result.join
+        prepare_worker()
 
     def eval(self, *arguments: Any) -> Iterator[tuple[Any, ...]]:
         for _, hits in join_texts(self._join, [arguments[1]]):

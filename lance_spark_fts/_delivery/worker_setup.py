@@ -8,12 +8,18 @@ import traceback
 from functools import cache
 from zipimport import zipimporter
 
+from pyspark import TaskContext
+
 from lance_spark_fts._execution.snapshots import limit_caches
 from lance_spark_fts._model.memory import index_budget
 
 
-def prepare_worker(task_cpus: int) -> None:
+def prepare_worker() -> None:
     _acknowledge_task()
+    task = TaskContext.get()
+    task_cpus = max(1, int(task.cpus())) if task else 1
+    # Lance would size its pools for the whole host, which has a worker for every task. It reads this at first use.
+    os.environ.setdefault("LANCE_CPU_THREADS", str(task_cpus))
     limit_caches(index_budget(min(1.0, task_cpus / (os.cpu_count() or 1))))
     _forget_zip_importers()
     _freeze_once_for(len(sys.modules))
