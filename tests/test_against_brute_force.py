@@ -1,12 +1,15 @@
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lance_spark_fts as fts
+from lance_spark_fts._execution import searcher
 from tests.support import engine
-from tests.support.brute_force import Corpus, Match
+from tests.support.brute_force import Corpus, Match, Phrase
 from tests.support.strategies import any_condition, history, play, pushed_condition
-from tests.support.tables import random_rows, write_docs
+from tests.support.tables import WORDS, random_rows, write_docs
 
 
 def assert_agree(actual, expected, deleted):
@@ -41,6 +44,17 @@ def test_the_best_rows_of_fuzzy_terms_with_thousands_of_hits(uri):
         assert len(everything) > 1_000
         for limit, execution in (1, "driver"), (10, "tasks"), (40, "driver"):
             assert list(engine.scores(uri, search.sql(), limit, execution).items()) == list(everything.items())[:limit]
+
+
+@pytest.mark.parametrize("unindexed", [0, 30])
+def test_sloppy_phrases_whose_candidates_are_narrowed_by_pairs(uri, monkeypatch, unindexed):
+    monkeypatch.setattr(searcher, "_FEW_TEXTS", 0)
+    rng = random.Random(3)
+    rows = [{"id": id_, "body": " ".join(rng.choices(WORDS[:4], k=rng.randint(3, 9)))} for id_ in range(80)]
+    write_docs(uri, rows, unindexed=unindexed)
+    for _ in range(25):
+        phrase = Phrase("body", " ".join(rng.choices(WORDS[:4], k=rng.randint(3, 4))), rng.randint(1, 3))
+        assert engine.ids(uri, phrase.sql()) == [row["id"] for row in rows if phrase.test(row)], phrase
 
 
 @settings(max_examples=8)

@@ -16,7 +16,7 @@ from lance_spark_fts._execution.indexes import Segment, TextIndex
 from lance_spark_fts._model.columns import display
 from lance_spark_fts._model.errors import Refusal, shorten
 from lance_spark_fts._model.queries import boolean, columns_of, leaves
-from lance_spark_fts._model.scan_pb2 import Match, Phrase, Query, Variants
+from lance_spark_fts._model.scan_pb2 import Match, Phrase, Query, Slot, Variants
 from lance_spark_fts._model.searches import MatchSearch
 
 # By default Lance filters after it has taken the top k.
@@ -144,6 +144,17 @@ def sums_reproducibly(query: Query) -> bool:
 def phrase_is_right(phrase: Phrase) -> bool:
     """With slop and three terms Lance loses rows, and counts the slop for each gap."""
     return phrase.slop == 0 or len(phrase.slots) < 3
+
+
+def pairs_in(phrase: Phrase, analysis: Analyzer) -> Iterator[Phrase]:
+    """Phrases of two neighbouring terms, which Lance answers rightly. A row that has the phrase has them all."""
+    for first, second in pairwise(analysis.words(phrase.text)):
+        text, gap = phrase.text[first.start : second.end], second.position - first.position
+        slots = [Slot(position=0, terms=[first.term]), Slot(position=gap, terms=[second.term])]
+        # A slot may have other terms too, and a part of an identifier may split differently on its own.
+        alone = [Slot(position=token.position, terms=[token.text]) for token in analysis.tokens(text)]
+        if alone == slots and all(len(slot.terms) == 1 for slot in phrase.slots):
+            yield Phrase(column=phrase.column, text=text, slots=slots, slop=phrase.slop, json_path=phrase.json_path)
 
 
 def has_phrase(phrase: Phrase, analysis: Analyzer, text: str) -> bool:

@@ -27,6 +27,8 @@ from lance_spark_fts._model.scan_pb2 import Match, Phrase, Query
 _ROUNDING = 1 + 1e-5
 # The best rows of a sum are nearly always among this many times as many of one of its parts.
 _LOOK_AHEAD = 32
+# Reading and tokenizing more texts than this costs more than another search.
+_FEW_TEXTS = 300
 
 
 def search(scope: Scope, query: Query, limit: int | None = None) -> Hits:
@@ -120,6 +122,9 @@ def _check_phrase(scope: Scope, phrase: Phrase, limit: int | None) -> Hits:
     match = Match(columns=[phrase.column], text=phrase.text, all_terms=True, json_path=phrase.json_path)
     candidates = _run(scope, _match_query(match, 1.0), limit)
     analysis = analyzer(scope.snapshot.index_on(phrase.column).config)
+    pairs = corrections.pairs_in(phrase, analysis)
+    while len(candidates) > _FEW_TEXTS and (pair := next(pairs, None)):
+        candidates = candidates.among(search(scope.around(candidates.ids), Query(phrase=pair)).ids)
     confirmed = [
         row_id
         for ids, batch in Scope(scope.snapshot, row_ids=candidates.ids).read({"text": phrase.column})
