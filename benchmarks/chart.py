@@ -9,6 +9,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 NAMES = [
     "lance-spark-fts",
     "floor: pylance, and Spark collecting local rows",
+    "by hand: pylance, then createDataFrame",
     "lance-spark-fts, forced into tasks",
     "a task a fragment (a model of the JVM connector)",
     "rlike over Parquet",

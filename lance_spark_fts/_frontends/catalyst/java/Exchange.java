@@ -124,7 +124,7 @@ public class Exchange {
   }
 
   Integer describeExpression(Expression each, Map seen) throws Exception {
-    if (each instanceof Cast && ((Cast) each).child() instanceof Literal) each = castConstant(each);
+    each = withoutConstantCast(each);
     Map known = each instanceof Attribute ? attributes : seen;
     if (known.containsKey(each)) return (Integer) known.get(each);
     Map description = new HashMap();
@@ -167,18 +167,19 @@ public class Exchange {
   }
 
   /** A cast that fails or gives NULL is left to the optimizer, which knows words such as 'today'. */
-  static Expression castConstant(Expression cast) {
+  static Expression withoutConstantCast(Expression each) {
+    if (!(each instanceof Cast && ((Cast) each).child() instanceof Literal)) return each;
     try {
-      Object value = cast.eval(null);
-      return value == null ? cast : new Literal(value, cast.dataType());
+      Object value = each.eval(null);
+      return value == null ? each : new Literal(value, each.dataType());
     } catch (RuntimeException error) {
-      return cast;
+      return each;
     }
   }
 
   /** A constant argument as a literal. Some, such as nvl(...), fold only in the optimizer. */
   Expression folded(Expression argument) {
-    if (argument instanceof Cast && ((Cast) argument).child() instanceof Literal) argument = castConstant(argument);
+    argument = withoutConstantCast(argument);
     if (argument instanceof Literal || !argument.references().isEmpty() || !argument.deterministic()) return argument;
     if (argument.containsPattern(TreePattern.PLAN_EXPRESSION())) return argument;
     if (argument.containsPattern(TreePattern.OUTER_REFERENCE())) return argument;
@@ -229,10 +230,10 @@ public class Exchange {
     Map spec = (Map) edit;
     String make = (String) spec.get("make");
     if (make.equals("attribute")) {
-      String key = (String) spec.get("id");
+      String id = (String) spec.get("id");
       DataType type = DataType.fromJson("\"" + spec.get("type") + "\"");
-      if (!created.containsKey(key)) created.put(key, attribute((String) spec.get("name"), type));
-      return created.get(key);
+      if (!created.containsKey(id)) created.put(id, attribute((String) spec.get("name"), type));
+      return created.get(id);
     }
     if (make.equals("table")) return buildTable(spec);
     if (make.equals("copy")) return copy((TreeNode) build(spec.get("of")), (Map) spec.get("fields"));
