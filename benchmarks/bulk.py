@@ -57,7 +57,7 @@ def large_results(setting):
         bare_scan(spark, uri, ["year", column], f"year int, {column} string", term).createOrReplaceTempView("bare")
         sources = {"ours": f"(SELECT * FROM measured WHERE {matches})" if term else "measured", "bare": "bare"}
         contenders = {key: partial(rows_of, spark, sql.format(source)) for key, source in sources.items()}
-        found = race(contenders, [name], all_equal, rounds=5 if copies == 1 else 3)
+        found = race(contenders, [name], all_equal, rounds=15 if copies == 1 else 3)
         rows.append([name, found["ours"], found["bare"], times(found["ours"] / found["bare"])])
 
     spark.read.parquet(setting.parquet).createOrReplaceTempView("plain")

@@ -6,6 +6,7 @@ import pytest
 
 import lance_spark_fts as fts
 from lance_spark_fts._execution import scope, searcher
+from lance_spark_fts._execution.scan import count_hits
 from lance_spark_fts._model.scan_pb2 import Partition
 from lance_spark_fts._planning.partitions import split
 from tests.conftest import ROWS
@@ -212,6 +213,22 @@ def test_a_limit_on_a_common_term_takes_the_earliest_rows(uri, condition, first)
     index(lance.write_dataset(pa.table({"id": range(4_000), "body": texts}), uri, max_rows_per_file=100), "body")
     found, _ = engine.scan_rows(uri, f"SELECT id FROM t WHERE lance_match(body, 'fox') AND {condition} LIMIT 3")
     assert found["id"].to_pylist() == [first, first + 1, first + 2]
+
+
+@pytest.mark.parametrize(
+    ("rows_with_the_term", "are_few"),
+    [
+        (range(0, 8_000, 10), True),
+        (range(0, 8_000, 4), True),
+        (range(0, 8_000, 2), False),
+        (range(4_000, 8_000), False),
+    ],
+)
+def test_few_hits_are_told_from_many(uri, rows_with_the_term, are_few):
+    texts = ["fox" if id_ in rows_with_the_term else "dog" for id_ in range(8_000)]
+    index(lance.write_dataset(pa.table({"body": texts}), uri, max_rows_per_file=200), "body")
+    _, request = engine.scan_rows(uri, "SELECT 1 FROM t WHERE lance_match(body, 'fox') LIMIT 0")
+    assert count_hits(request, 2_000) == (len(rows_with_the_term) if are_few else None)
 
 
 def test_a_table_with_a_score_column_is_read_but_not_searched(spark, uri):

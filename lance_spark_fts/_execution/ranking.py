@@ -1,7 +1,4 @@
-"""The first rows of a search, by score or in the table's order, exact and stable across ties."""
-
-import math
-from dataclasses import replace
+"""Some of a search's hits: the best or the earliest, exact and stable across ties, or all if they are few."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +7,7 @@ from lance_spark_fts._execution.corrections import TIE_MARGIN
 from lance_spark_fts._execution.hits import Hits, RowIds, Scores
 from lance_spark_fts._execution.scope import Scope
 from lance_spark_fts._execution.searcher import search
-from lance_spark_fts._model.scan_pb2 import Partition, Query
+from lance_spark_fts._model.scan_pb2 import Query
 
 _FEW_HITS = 1_000
 
@@ -35,12 +32,22 @@ def earliest_hits(scope: Scope, query: Query, count: int, condition: str) -> Hit
     hits = search(scope, query, _FEW_HITS)
     if hits.complete:
         return hits
-    start, stop = scope.extent.start, scope.extent.stop
-    for share in 32, 4:
-        first = replace(scope, partition=Partition(start=start, stop=start + math.ceil((stop - start) / share)))
+    for first in scope.beginning(32), scope.beginning(4):
         if len(found := passing(first, search(first, query), condition)) >= count:
             return found
     return search(scope, query)
+
+
+def hits_if_few(scope: Scope, query: Query, most: int) -> Hits | None:
+    """All of them, or None if there are more than `most`, or the first fragments promise twice as many."""
+    in_steps = _FEW_HITS < most < scope.snapshot.rows
+    hits = search(scope, query, _FEW_HITS if in_steps else most + 1)
+    if in_steps and not hits.complete:
+        first = scope.beginning(32)
+        if not search(first, query, min(most, 2 * most * first.count() // scope.count()) + 1).complete:
+            return None
+        hits = search(scope, query, most + 1)
+    return hits if hits.complete and len(hits) <= most else None
 
 
 def ranked(scope: Scope, query: Query, count: int | None, condition: str) -> tuple[RowIds, Scores]:

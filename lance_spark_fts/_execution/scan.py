@@ -8,7 +8,7 @@ from lance_spark_fts._execution.failures import lance_errors
 from lance_spark_fts._execution.fusion import fuse
 from lance_spark_fts._execution.hits import Hits
 from lance_spark_fts._execution.outputs import OutputReader, output_schema
-from lance_spark_fts._execution.ranking import best_first, earliest_hits, top_hits
+from lance_spark_fts._execution.ranking import best_first, earliest_hits, hits_if_few, top_hits
 from lance_spark_fts._execution.scope import Scope
 from lance_spark_fts._execution.searcher import search
 from lance_spark_fts._execution.snapshots import open_snapshot
@@ -44,11 +44,11 @@ def scan_on_driver(request: ScanRequest) -> pa.Table | None:
 
 
 def count_hits(request: ScanRequest, most: int) -> int | None:
-    """How many rows match the restriction, or None if more than `most` do."""
+    """How many rows match the restriction, or None if too many do."""
     scope = Scope(open_snapshot(request.table))
     with lance_errors(request.table):
-        hits = search(scope, request.restriction, most + 1)
-    return len(hits) if hits.complete and len(hits) <= most else None
+        hits = hits_if_few(scope, request.restriction, most)
+    return None if hits is None else len(hits)
 
 
 def is_count(request: ScanRequest) -> bool:
@@ -94,10 +94,9 @@ def _hits(scope: Scope, request: ScanRequest, max_hits: int | None) -> Hits:
         return earliest_hits(scope, query, request.limit, request.filter)
     if max_hits is None or request.HasField("limit") or is_count(request):
         return search(scope, query)
-    hits = search(scope, query, max_hits + 1)
-    if not hits.complete:
+    if (few := hits_if_few(scope, query, max_hits)) is None:
         raise _TooLarge
-    return hits
+    return few
 
 
 def _is_ranked(request: ScanRequest) -> bool:

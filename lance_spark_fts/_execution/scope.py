@@ -1,5 +1,6 @@
 """The part of a snapshot that one task reads."""
 
+import math
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -39,6 +40,11 @@ class Scope:
     def around(self, row_ids: RowIds) -> "Scope":
         """A scope that has at least these rows."""
         return self.only(row_ids) if len(row_ids) <= _FEW_ROWS else self
+
+    def beginning(self, share: int) -> "Scope":
+        """One in `share` of the fragments, and at least one."""
+        start, stop = self.extent.start, self.extent.stop
+        return replace(self, partition=Partition(start=start, stop=start + math.ceil((stop - start) / share)))
 
     def where(self, condition: str) -> "Scope":
         return replace(self, filter=" AND ".join(f"({each})" for each in (self.filter, condition) if each))
