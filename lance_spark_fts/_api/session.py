@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -38,7 +39,10 @@ def enable(spark: SparkSession) -> None:
 def frontend_of(spark: SparkSession) -> Frontend:
     with _lock:
         if "_lance_fts" not in vars(spark):
-            frontend = _install(spark)
+            with ThreadPoolExecutor(1) as meanwhile:
+                # If this fails, so will registering the data source, which says why.
+                meanwhile.submit(versions.look_for_data_sources, spark)
+                frontend = _install(spark)
             vars(spark).update(_lance_fts=frontend, sql=_wrapped_sql(frontend))
             _register_sources(frontend)
     return vars(spark)["_lance_fts"]  # type: ignore[no-any-return]

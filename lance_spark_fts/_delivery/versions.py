@@ -107,12 +107,19 @@ def route_loads(spark: SparkSession, load: Callable[[Mapping[str, str]], DataFra
     spark.__class__ = type(type(spark).__name__, (type(spark),), {"read": property(Reader)})
 
 
+def look_for_data_sources(spark: SparkSession) -> None:
+    """For a thread of its own. Before it registers one, Spark has a new Python process list those installed."""
+    if has_jvm(spark) and has_python_data_sources():
+        _sessions(spark).setActiveSession(spark._jsparkSession)
+        spark._jsparkSession.sessionState().dataSourceManager().dataSourceExists(FORMAT)
+
+
 def register_data_source(spark: SparkSession, source: Any) -> None:
     """Spark 4.0 refuses a name that the thread's active session has, even where that is another session."""
     if not has_jvm(spark):
         spark.dataSource.register(source)
         return
-    sessions = spark._jvm.org.apache.spark.sql.SparkSession  # type: ignore[union-attr]
+    sessions = _sessions(spark)
     before = sessions.getActiveSession()
     sessions.setActiveSession(spark._jsparkSession)
     try:
@@ -120,6 +127,10 @@ def register_data_source(spark: SparkSession, source: Any) -> None:
     finally:
         if before.isDefined():
             sessions.setActiveSession(before.get())
+
+
+def _sessions(spark: SparkSession) -> Any:
+    return spark._jvm.org.apache.spark.sql.SparkSession  # type: ignore[union-attr]
 
 
 def our_conf(spark: SparkSession) -> dict[str, str]:
