@@ -22,7 +22,7 @@ times, names = zip(
 )
 
 plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "0"}
-figure, axes = plt.subplots(figsize=(8, 2.6), layout="constrained")
+figure, axes = plt.subplots(figsize=(8, 2.9), layout="constrained")
 bars = axes.barh(names, times, color=["#d9480f" if name.startswith("lance-spark-fts") else "#adb5bd" for name in names])
 axes.bar_label(bars, [f"{time:,.0f} ms" for time in times], padding=4)
 axes.set(xscale="log", xlim=(1, 4 * max(times)), xlabel="Top-10 query, warm median in milliseconds (log scale)")
