@@ -168,7 +168,7 @@ def test_a_catalog_table_is_found_by_a_new_process(docs_uri, tmp_path):
     "sabotage",
     [
         "bridge._compile = lambda spark: spark._jvm.no.such.Class.run()",
-        "bridge._STEPS['plan'] = lambda *_: bridge.bind([], None)",
+        "bridge.push_down = lambda *_: bridge.bind([], None, may_plan=False)",
     ],
     ids=["the bridge does not compile", "the rules do not plan"],
 )

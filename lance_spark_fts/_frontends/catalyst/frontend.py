@@ -76,8 +76,10 @@ class CatalystFrontend(Frontend):
         with tempfile.TemporaryDirectory() as folder, self._bridge.on_driver():
             rows = pa.table({"id": [1, 2, 3, 4], "text": ["x y", "z", "x x", "x"]})
             lance.write_dataset(rows, folder).create_scalar_index("text", "INVERTED")
-            frame = self.best_rows(locate(folder), "lance_match(text, 'x') AND id < 4", 2)
-            plan = frame._jdf.queryExecution().executedPlan().nodeName()
-            if plan != "LanceScan" or [row.id for row in frame.collect()] != [3, 1]:
-                raise HookFailure("a trial search was not planned or gave wrong rows")
+            # The first is planned as a whole, and the second goes through the optimizer.
+            for test in "id < 4", "abs(id) < 4":
+                frame = self.best_rows(locate(folder), f"lance_match(text, 'x') AND {test}", 2)
+                ids = [row.id for row in frame.collect()]
+                if ids != [3, 1] or frame._jdf.queryExecution().executedPlan().nodeName() != "LanceScan":
+                    raise HookFailure("a trial search was not planned or gave wrong rows")
             mend_unpersist(frame)
