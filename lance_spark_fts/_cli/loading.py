@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import IO
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql.types import StringType, StructField, StructType
 
+from lance_spark_fts._model.columns import quote
 from lance_spark_fts._model.errors import Refusal, shorten
 
 _FORMATS = {".parquet": "parquet", ".jsonl": "json", ".ndjson": "json", ".json": "json", ".csv": "csv", ".tsv": "csv"}
@@ -59,7 +61,7 @@ class Source:
         else:
             frame = reader.csv(self._paths, mode="FAILFAST", enforceSchema=False)
             frame = frame.toDF(*(name.strip() for name in frame.columns))
-        return frame.filter("concat_ws('', *) RLIKE r'\\S'")
+        return frame.filter(F.concat_ws("", *map(quote, frame.columns)).rlike(r"\S"))
 
     def _count_csv(self, file: Path) -> int:
         csv.field_size_limit(2**31 - 1)
