@@ -14,7 +14,7 @@ import lance_spark_fts as fts
 from tests.conftest import ROWS
 from tests.support.asserts import ids, ranked_ids, refused
 from tests.support.brute_force import Corpus, Match, MultiMatch, Phrase
-from tests.support.tables import PLAIN, index, write_texts
+from tests.support.tables import PLAIN, index, needs_pyarrow, write_texts
 
 
 def view(spark, uri, name="t", **options):
@@ -126,6 +126,7 @@ def test_no_rows_and_no_text(spark, execution, uri, texts):
     assert spark.table("t").count() == len(texts)
 
 
+@needs_pyarrow(19, "The JSON type")
 def test_lists_struct_fields_and_json(spark, execution, uri):
     rows = {
         "id": [0, 1, 2],
@@ -178,6 +179,7 @@ TYPES = [
 ]
 
 
+@needs_pyarrow(16, "float16")
 def test_types_that_spark_lacks(spark, execution, uri):
     columns = {
         f"c{place}": pa.concat_arrays([array, pa.nulls(1, array.type)]) for place, (array, _, _) in enumerate(TYPES)

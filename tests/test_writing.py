@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 import lance_spark_fts as fts
 from tests.support.asserts import ids, refused
-from tests.support.tables import write_texts
+from tests.support.tables import needs_pyarrow, write_texts
 
 EVERY_TYPE = """
     SELECT id, true AS flag, 1Y AS tiny, 2S AS small, 3 AS int, 1.5F AS float, double('nan') AS double, 12.345BD AS decimal,
@@ -83,6 +83,7 @@ def test_an_append_that_does_not_fit(spark, uri, columns, message):
     assert stored(uri) == [0]
 
 
+@needs_pyarrow(19, "The JSON type")
 def test_an_append_keeps_the_types_that_pylance_chose(spark, uri):
     fields = [
         ("id", pa.uint8()),

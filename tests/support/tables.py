@@ -4,11 +4,16 @@ import random
 
 import lance
 import pyarrow as pa
+import pytest
 from lance.indices import IndexConfig
 
 PLAIN = {"with_position": True, "stem": False, "remove_stop_words": False, "max_token_length": None}
 SCHEMA = pa.schema([("id", pa.int64()), ("title", pa.string()), ("body", pa.string()), ("year", pa.int32())])
 WORDS = ["fox", "box", "dog", "cat", "red", "big", "car", "the", "quick", "hello", "hallo", "world"]
+
+
+def needs_pyarrow(major, what):
+    return pytest.mark.skipif(int(pa.__version__.split(".")[0]) < major, reason=f"{what} needs pyarrow {major}")
 
 
 def random_rows(count, seed=1):
