@@ -52,8 +52,9 @@ class Analyzer:
             chosen = [place for place in chosen if analyzed[place].text in kept]
         if not chosen:
             return []
-        written = self.tokens(text, **_AS_WRITTEN | overrides)[: chosen[-1] + 1]
-        starts = list(_starts(text, written))
+        written = self.tokens(text, **_AS_WRITTEN | overrides)
+        assert len(written) == len(analyzed)
+        starts = list(_starts(text, written[: chosen[-1] + 1]))
         return [Word(written[at].text, analyzed[at].text, analyzed[at].position, starts[at]) for at in chosen]
 
 

@@ -148,12 +148,14 @@ def phrase_is_right(phrase: Phrase) -> bool:
 
 def pairs_in(phrase: Phrase, analysis: Analyzer) -> Iterator[Phrase]:
     """Phrases of two neighbouring terms, which Lance answers rightly. A row that has the phrase has them all."""
+    if any(len(slot.terms) > 1 for slot in phrase.slots):
+        return
     for first, second in pairwise(analysis.words(phrase.text)):
         text, gap = phrase.text[first.start : second.end], second.position - first.position
         slots = [Slot(position=0, terms=[first.term]), Slot(position=gap, terms=[second.term])]
-        # A slot may have other terms too, and a part of an identifier may split differently on its own.
+        # A part of an identifier may split differently on its own.
         alone = [Slot(position=token.position, terms=[token.text]) for token in analysis.tokens(text)]
-        if alone == slots and all(len(slot.terms) == 1 for slot in phrase.slots):
+        if alone == slots:
             yield Phrase(column=phrase.column, text=text, slots=slots, slop=phrase.slop, json_path=phrase.json_path)
 
 

@@ -12,7 +12,7 @@ from lance_spark_fts._execution.corrections import phrase_occurrences
 from lance_spark_fts._execution.hits import Mask, RowIds
 from lance_spark_fts._execution.scope import Scope
 from lance_spark_fts._execution.searcher import search
-from lance_spark_fts._model.queries import columns_of, own_columns, own_terms
+from lance_spark_fts._model.queries import columns_of, is_fuzzy, own_columns, own_terms
 from lance_spark_fts._model.scan_pb2 import Highlight, Query
 
 Span = tuple[int, int]
@@ -62,7 +62,7 @@ def _matched_words(leaf: Query, looks_for: Callable[[str], bool], words: Sequenc
 
 
 def _looks_for(leaf: Query) -> Callable[[str], bool]:
-    if not leaf.match.HasField("variants"):
+    if not is_fuzzy(leaf):
         return frozenset(own_terms(leaf)).__contains__
     from rapidfuzz.distance import Levenshtein  # Slow to import.
 

@@ -20,7 +20,7 @@ from lance_spark_fts._execution.analysis import analyzer, indexed_text
 from lance_spark_fts._execution.hits import NO_HITS, Hits, contenders, union
 from lance_spark_fts._execution.scope import Scope
 from lance_spark_fts._execution.snapshots import Snapshot
-from lance_spark_fts._model.queries import boolean, boost_of, columns_of, leaves, own_columns, own_terms
+from lance_spark_fts._model.queries import boolean, boost_of, columns_of, is_fuzzy, leaves, own_columns, own_terms
 from lance_spark_fts._model.scan_pb2 import Match, Phrase, Query
 
 # More than a sum of FLOATs can differ by with the order of its terms.
@@ -84,13 +84,9 @@ def _combine(scope: Scope, query: Query) -> Hits:
     return hits
 
 
-def _is_fuzzy(leaf: Query) -> bool:
-    return leaf.match.HasField("variants")
-
-
 def _is_slow_sum(query: Query) -> bool:
     """Within a boolean query Lance scores every row that has a fuzzy variant, and a short term has very many."""
-    fuzzy = (leaf.match for leaf in leaves(query) if _is_fuzzy(leaf))
+    fuzzy = (leaf.match for leaf in leaves(query) if is_fuzzy(leaf))
     return _is_sum(query) and any(len(match.terms[0]) <= 2 * match.variants.distance + 1 for match in fuzzy)
 
 
@@ -102,8 +98,8 @@ def _is_sum(query: Query) -> bool:
 
 def _best_of_sum(scope: Scope, query: Query, limit: int) -> Hits:
     """Takes the best rows of each fuzzy term alone, which Lance finds quickly, and scores those that may win."""
-    exact = boolean(should=[leaf for leaf in leaves(query) if not _is_fuzzy(leaf)])
-    parts = [*filter(_is_fuzzy, leaves(query)), exact]
+    exact = boolean(should=[leaf for leaf in leaves(query) if not is_fuzzy(leaf)])
+    parts = [*filter(is_fuzzy, leaves(query)), exact]
     found = [search(scope, part, _LOOK_AHEAD * limit) for part in parts]
     ids, floor = contenders(found, limit)
 
@@ -135,7 +131,7 @@ def _check_phrase(scope: Scope, phrase: Phrase, limit: int | None) -> Hits:
 
 
 def _boost(snapshot: Snapshot, query: Query) -> float:
-    if not _is_fuzzy(query):
+    if not is_fuzzy(query):
         return boost_of(query)
     match = query.match
     exact = Match(columns=match.columns, text=match.text, json_path=match.json_path)

@@ -49,6 +49,10 @@ def _clauses(query: Query) -> list[Query]:
     return [*query.must, *query.should, *query.must_not, *query.best]
 
 
+def is_fuzzy(leaf: Query) -> bool:
+    return leaf.match.HasField("variants")
+
+
 def own_columns(leaf: Query) -> list[str]:
     """The columns whose indexes a leaf searches."""
     return [leaf.phrase.column] if leaf.HasField("phrase") else list(leaf.match.columns)
